@@ -1,0 +1,36 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+# The marks of the tests that need real parts.
+FULL := model
+MARK ?= $(FULL)
+
+.PHONY: demo test check test-full
+
+demo: .venv/demo-ready
+	@$(BIN)/remit review examples/documents --out out/demo
+	@echo "(\`remit\` is $(BIN)/remit, or run: . $(BIN)/activate)"
+
+test: .venv/dev-ready
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 -m "not ($(FULL))"
+
+test-full: .venv/dev-ready
+	$(BIN)/pytest -m "$(MARK)"
+
+check: .venv/dev-ready
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/demo-ready: pyproject.toml constraints.txt | $(BIN)/pip
+	@echo "Installing Remit into .venv"
+	@$(INSTALL) ".[local,documents]"
+	@touch $@
+
+.venv/dev-ready: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) ".[dev]"
+	@touch $@ .venv/demo-ready

@@ -1,0 +1,67 @@
+"""Remit: a runtime for AI agents that have real side effects.
+
+The names below are the public API. They load on first use, so that `import remit` costs next to nothing.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from remit.api.agent import Agent as Agent
+    from remit.api.run import Approval as Approval
+    from remit.api.run import Call as Call
+    from remit.api.run import Question as Question
+    from remit.api.run import Run as Run
+    from remit.api.run import Update as Update
+    from remit.api.runtime import Runtime as Runtime
+    from remit.api.workflow import Workflow as Workflow
+    from remit.api.workflow import workflow as workflow
+    from remit.core.errors import ConflictError as ConflictError
+    from remit.core.errors import NotFoundError as NotFoundError
+    from remit.core.errors import OutcomeUnknownError as OutcomeUnknownError
+    from remit.core.errors import RemitError as RemitError
+    from remit.core.errors import RunError as RunError
+    from remit.core.errors import StorageError as StorageError
+    from remit.core.errors import ToolError as ToolError
+    from remit.core.errors import UsageError as UsageError
+    from remit.profiles.profile import Profile as Profile
+    from remit.runtime.flow import Flow as Flow
+    from remit.runtime.flow import StepError as StepError
+    from remit.tools.context import Context as Context
+    from remit.tools.functions import tool as tool
+
+_EXPORTS = {
+    "api.agent": ["Agent"],
+    "api.run": ["Approval", "Call", "Question", "Run", "Update"],
+    "api.runtime": ["Runtime"],
+    "api.workflow": ["Workflow", "workflow"],
+    "core.errors": [
+        "ConflictError",
+        "NotFoundError",
+        "OutcomeUnknownError",
+        "RemitError",
+        "RunError",
+        "StorageError",
+        "ToolError",
+        "UsageError",
+    ],
+    "profiles.profile": ["Profile"],
+    "runtime.flow": ["Flow", "StepError"],
+    "tools.context": ["Context"],
+    "tools.functions": ["tool"],
+}
+_MODULES = {name: module for module, names in _EXPORTS.items() for name in names}
+
+if not TYPE_CHECKING:  # Hidden from type checkers, so that they report a misspelt name.
+    __all__ = sorted(_MODULES)
+
+    def __getattr__(name: str) -> Any:
+        if name == "testing":
+            return import_module("remit.testing")
+        if name not in _MODULES:
+            raise AttributeError(f"module 'remit' has no attribute {name!r}")
+        globals()[name] = getattr(import_module(f"remit.{_MODULES[name]}"), name)
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return __all__

@@ -1,0 +1,1 @@
+"""The public names, which `remit` re-exports."""

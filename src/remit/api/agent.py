@@ -1,0 +1,93 @@
+"""`remit.Agent`."""
+
+import json
+from collections.abc import AsyncIterator, Callable, Iterable
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from remit.api.program import Inputs, Program, ToolRef, as_paths, split_tools, stream
+from remit.api.run import Run, Update
+from remit.api.runtime import Runtime
+from remit.core.messages import Model
+from remit.core.threads import run_blocking
+from remit.profiles.profile import ProfileRef, amended, as_profile
+from remit.runtime.runs import Observer
+from remit.runtime.setup import Setup
+from remit.runtime.start import Order
+from remit.tools.functions import PlainSchema
+
+
+class Agent(Program):
+    """A profile, some tools and a model. It holds no state, so one agent can serve any number of runs.
+
+    `tools` takes functions made with `@remit.tool`, and the names of built-in tools. `deps` makes the value of
+    `Context.deps`, once each time that a run is started or resumed; it may take the `Context`.
+    """
+
+    def __init__(
+        self,
+        profile: ProfileRef = None,
+        *,
+        tools: Iterable[ToolRef] = (),
+        model: str | Model | None = None,
+        instructions: str | None = None,
+        policy: str | None = None,
+        output_type: Any = None,
+        deps: Callable[..., Any] | None = None,
+        sandbox: str = "auto",
+        runtime: Runtime | None = None,
+    ) -> None:
+        self._output: TypeAdapter[Any] | None = None if output_type in (None, str) else TypeAdapter(output_type)
+        schema = self._output.json_schema(schema_generator=PlainSchema) if self._output else None
+        authored = as_profile(profile)
+        own, builtins = split_tools(tools)
+        setup = Setup(
+            profile=authored,
+            amended=amended(authored, instructions=instructions, policy=policy, output=schema),
+            tools=own,
+            builtins=builtins,
+            model=model,
+            sandbox=sandbox,
+            deps=deps,
+            check_output=self._output.validate_json if self._output else None,
+        )
+        super().__init__(setup, runtime)
+
+    def run(
+        self,
+        prompt: str,
+        *,
+        user: str | None = None,
+        tenant: str | None = None,
+        thread: str | None = None,
+        inputs: Inputs = (),
+    ) -> Run:
+        """Returns when the run has ended or is waiting. Pass an earlier run's `thread` to go on from it."""
+        return run_blocking(self.arun(prompt, user=user, tenant=tenant, thread=thread, inputs=inputs))
+
+    async def arun(
+        self,
+        prompt: str,
+        *,
+        user: str | None = None,
+        tenant: str | None = None,
+        thread: str | None = None,
+        inputs: Inputs = (),
+    ) -> Run:
+        return await self._start(Order(prompt, user, tenant, thread, as_paths(inputs)), Observer())
+
+    def astream(
+        self,
+        prompt: str,
+        *,
+        user: str | None = None,
+        tenant: str | None = None,
+        thread: str | None = None,
+        inputs: Inputs = (),
+    ) -> AsyncIterator[Update]:
+        """As `arun`, yielding text as it is written and events as they are committed."""
+        return stream(lambda observer: self._start(Order(prompt, user, tenant, thread, as_paths(inputs)), observer))
+
+    def _typed(self, output: Any) -> Any:
+        return self._output.validate_json(json.dumps(output)) if self._output else output

@@ -1,0 +1,36 @@
+"""Rebuilds a run's setup from its record, so that a process which did not start it can go on with it."""
+
+import importlib
+from dataclasses import replace
+from pathlib import Path
+
+from remit.api.program import setup_of
+from remit.api.workflow import Workflow
+from remit.core.errors import UsageError
+from remit.core.state import RunState
+from remit.profiles.profile import Profile
+from remit.runtime.setup import Setup
+from remit.tools.files import load_tools
+
+
+class NotPortableError(UsageError):
+    def __init__(self, run: str) -> None:
+        super().__init__(f"{run} uses the code of the program that started it. Call .resume({run!r}) there.")
+
+
+def setup_for(state: RunState) -> Setup:
+    launch = state.started.launch
+    if not launch.portable:
+        raise NotPortableError(state.id)
+    if launch.workflow is None:
+        profile = Profile(state.started.profile)
+        tools = load_tools(Path(launch.tools_file)) if launch.tools_file else []
+        return Setup(profile, profile, tools, model=launch.model, tools_file=launch.tools_file)
+    module, _, name = launch.workflow.partition(":")
+    try:
+        found = getattr(importlib.import_module(module), name, None)
+    except ImportError:
+        found = None
+    if not isinstance(found, Workflow):
+        raise NotPortableError(state.id)
+    return replace(setup_of(found), model=launch.model)

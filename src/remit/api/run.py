@@ -1,0 +1,102 @@
+"""A run as its caller sees it: a snapshot, with the decisions that it is waiting for."""
+
+import copy
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from decimal import Decimal
+from typing import Any
+
+from remit.core.events import Failure
+from remit.core.transitions import CallStatus, RunStatus
+from remit.journal.journal import Journal
+from remit.runtime import decisions
+
+
+@dataclass(frozen=True)
+class Approval:
+    """Deciding only records the decision. `resume` acts on it."""
+
+    id: str
+    run: str
+    kind: str
+    call: str
+    tool: str
+    arguments: dict[str, Any]
+    reason: str
+    rule: str
+    expires_at: str | None
+    _journal: Journal = field(repr=False, compare=False)
+
+    def approve(self, *, by: str | None = None, edit: Mapping[str, Any] | None = None) -> None:
+        """`edit` gives the call's whole new arguments. They are validated and authorized afresh."""
+        decisions.approve(self._journal, self.id, by, edit)
+
+    def reject(self, reason: str | None = None, *, by: str | None = None) -> None:
+        decisions.reject(self._journal, self.id, by, reason)
+
+
+@dataclass(frozen=True)
+class Question:
+    id: str
+    run: str
+    question: str
+    _journal: Journal = field(repr=False, compare=False)
+
+    def answer(self, text: str, *, by: str | None = None) -> None:
+        decisions.answer(self._journal, self.id, by, text)
+
+
+@dataclass(frozen=True)
+class Call:
+    id: str
+    run: str
+    tool: str
+    arguments: dict[str, Any]
+    status: CallStatus
+    result: Any
+    _journal: Journal = field(repr=False, compare=False)
+
+    def resolve(self, *, done: bool, by: str | None = None, force: bool = False) -> None:
+        """Say whether a call in doubt took effect. If not, it runs again; `force` overrules a live old driver."""
+        decisions.resolve(self._journal, self.run, self.id, by, done=done, force=force)
+
+
+@dataclass(frozen=True)
+class Usage:
+    turns: int
+    input_tokens: int
+    output_tokens: int
+    cost_usd: Decimal | None
+
+
+class Run:
+    def __init__(self, journal: Journal, summary: dict[str, Any], output: Any) -> None:
+        self._summary = summary
+        self.id: str = summary["id"]
+        self.status: RunStatus = summary["status"]
+        self.thread: str = summary["thread"]
+        self.output = output
+        self.failure = Failure(**summary["failure"]) if summary["failure"] else None
+        self.calls = [Call(**call, run=self.id, _journal=journal) for call in summary["calls"]]
+        self.approvals = [Approval(**approval, _journal=journal) for approval in summary["approvals"]]
+        self.questions = [Question(q["id"], self.id, q["question"], journal) for q in summary["questions"]]
+        cost = summary["usage"]["cost_usd"]
+        self.usage = Usage(**summary["usage"] | {"cost_usd": None if cost is None else Decimal(cost)})
+
+    def summary(self) -> dict[str, Any]:
+        """What `remit show --json` prints."""
+        return copy.deepcopy(self._summary)
+
+    def __repr__(self) -> str:
+        return f"Run({self.id}, {self.status}, output={self.output!r:.80})"
+
+
+@dataclass(frozen=True)
+class Update:
+    """One item of a stream: a committed event, or (type `text`, no `seq`) provisional text of a reply."""
+
+    run: str
+    type: str
+    seq: int | None = None
+    text: str = ""
+    data: dict[str, Any] = field(default_factory=dict)

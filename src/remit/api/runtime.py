@@ -1,0 +1,50 @@
+"""`remit.Runtime`: one home, and the runs in it."""
+
+import os
+from functools import cache
+from pathlib import Path
+
+from remit.api.run import Approval, Run
+from remit.core.threads import run_blocking
+from remit.runtime import runs
+from remit.runtime.home import Home, StrPath, default_home
+from remit.runtime.start import check_name, local_user
+from remit.runtime.summary import pending_waits, summary_of
+
+
+class Runtime:
+    """Where runs are kept. Without one, an agent uses `REMIT_HOME` or the user's data folder."""
+
+    def __init__(
+        self, home: StrPath | None = None, *, database: str | None = None, keys: StrPath | None = None
+    ) -> None:
+        self._home = Home(home, database, keys)
+
+    def get(self, run_id: str, *, tenant: str | None = None) -> Run:
+        """With `tenant`, another tenant's run is not found."""
+        summary = summary_of(self._home.journal, run_id, tenant)
+        return Run(self._home.journal, summary, summary["output"])
+
+    def approvals(self, *, tenant: str | None = None) -> list[Approval]:
+        """The pending approvals and sign-offs of every run, oldest first."""
+        journal = self._home.journal
+        waits = pending_waits(journal, tenant)
+        return [Approval(**wait, _journal=journal) for wait in waits if wait["kind"] in ("approval", "sign_off")]
+
+    def cancel(self, run_id: str, *, by: str | None = None) -> Run:
+        run_blocking(runs.cancel(self._home, run_id, check_name(by or local_user(), "person's name")))
+        return self.get(run_id)
+
+
+def default_runtime() -> Runtime:
+    return _runtime_at(default_home(), os.environ.get("REMIT_DATABASE_URL"), os.getpid())
+
+
+@cache
+def _runtime_at(home: Path, database: str | None, process: int) -> Runtime:
+    """Keyed by process too, because a forked worker must not share its parent's connections."""
+    return Runtime(home, database=database)
+
+
+def home_of(runtime: Runtime | None) -> Home:
+    return (runtime or default_runtime())._home

@@ -1,0 +1,15 @@
+"""The `remit` command. Commands import what they need when they run, so that `--help` is instant."""
+
+import sys
+
+
+def main() -> None:
+    from remit.cli.app import app
+    from remit.core.errors import RemitError, UsageError
+    from remit.core.text import visible
+
+    try:
+        app(prog_name="remit")
+    except RemitError as error:
+        print(f"remit: {visible(str(error))}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, UsageError) else 1)

@@ -1,0 +1,31 @@
+"""The table of commands."""
+
+import typer
+
+from remit.cli import deciding, doctor, inspecting, review, running
+
+app = typer.Typer(
+    help="Run AI agents that have real side effects. Exit status: 0 done, 1 failed, 2 bad input, 3 waiting.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+
+for command in (
+    running.run,
+    review.review,
+    running.resume,
+    running.retry,
+    running.cancel,
+    inspecting.runs,
+    inspecting.show,
+    inspecting.trace,
+    deciding.approvals,
+    deciding.approve,
+    deciding.reject,
+    deciding.answer,
+    deciding.resolve,
+    doctor.doctor,
+):
+    app.command()(command)

@@ -1,0 +1,126 @@
+"""Drives a run for a command: live output, decisions asked inline on a terminal, and the exit status."""
+
+import asyncio
+import sys
+from collections.abc import Callable, Coroutine
+from typing import Any, NoReturn
+
+import typer
+
+from remit.api.relaunch import NotPortableError, setup_for
+from remit.cli.live import LiveView
+from remit.cli.output import print_json, say
+from remit.cli.report import EXIT_STATUS, print_outcome, print_wait
+from remit.core.canonical import parse_strict
+from remit.core.errors import ConflictError, UsageError
+from remit.core.state import RunState
+from remit.core.transitions import ENDED
+from remit.journal.leases import RunBusyError
+from remit.runtime import decisions, runs
+from remit.runtime.home import Home
+from remit.runtime.runs import Observer
+from remit.runtime.setup import Setup
+from remit.runtime.summary import summarize, summary_of
+
+Work = Callable[[Observer], Coroutine[Any, Any, RunState]]
+
+
+def drive(work: Work, view: LiveView) -> dict[str, Any]:
+    try:
+        return summarize(asyncio.run(work(view.observer)))
+    except KeyboardInterrupt:
+        say("\nInterrupted." + (f" To go on: remit resume {view.run}" if view.run else ""), "yellow", progress=True)
+        raise typer.Exit(130) from None
+
+
+def drive_and_exit(home: Home, setup: Setup, work: Work, as_json: bool) -> NoReturn:
+    view = LiveView(stream_text=not as_json)
+    summary = drive(work, view)
+    run = summary["id"]
+    interactive = not as_json and sys.stdin.isatty() and sys.stderr.isatty()
+    while interactive and summary["status"] == "waiting" and _ask_inline(home, summary):
+        summary = drive(lambda observer: runs.resume(home, setup, run, observer), view)
+    if summary["status"] == "waiting":  # Some decisions may have been made since.
+        summary = summary_of(home.journal, run)
+    exit_with(summary, as_json, with_output=not view.has_shown(summary["output"]))
+
+
+def resume_and_exit(home: Home, run: str, as_json: bool) -> NoReturn:
+    if home.journal.run(run).status in ENDED:
+        exit_with(summary_of(home.journal, run), as_json)
+    setup = setup_for(home.journal.state(run))
+    drive_and_exit(home, setup, lambda observer: runs.resume(home, setup, run, observer), as_json)
+
+
+def go_on_after_decision(home: Home, run: str, as_json: bool) -> NoReturn:
+    """Continue the run if nothing else is pending, and if no other process will."""
+    if not home.journal.state(run).open_waits:
+        try:
+            resume_and_exit(home, run, as_json)
+        except (NotPortableError, RunBusyError) as elsewhere:
+            say(f"The decision is recorded. {elsewhere}", progress=True)
+    exit_with(summary_of(home.journal, run), as_json)
+
+
+def exit_with(summary: dict[str, Any], as_json: bool, *, with_output: bool = True) -> NoReturn:
+    if as_json:
+        print_json(summary)
+    else:
+        print_outcome(summary, with_output=with_output)
+    raise typer.Exit(EXIT_STATUS[summary["status"]])
+
+
+def parse_object(text: str, what: str) -> dict[str, Any]:
+    try:
+        value = parse_strict(text)
+    except ValueError as error:
+        raise UsageError(f"{what} is not JSON: {error}. Write an object in braces.") from None
+    if not isinstance(value, dict):
+        raise UsageError(f"{what} must be a JSON object, in braces.")
+    return value
+
+
+def _ask_inline(home: Home, summary: dict[str, Any]) -> bool:
+    """Returns whether everything pending was decided."""
+    waits = [*summary["approvals"], *summary["questions"]]
+    for wait in waits:
+        print_wait(wait)
+        while True:
+            try:
+                if not _decide_inline(home, wait):
+                    return False
+                break
+            except UsageError as error:
+                say(str(error), "red", progress=True)
+            except ConflictError as error:
+                say(str(error), "yellow", progress=True)
+                break
+            except (EOFError, KeyboardInterrupt):
+                return False
+    return bool(waits)
+
+
+def _decide_inline(home: Home, wait: dict[str, Any]) -> bool:
+    if wait["kind"] == "question":
+        if text := _read("Your answer (empty for later): "):
+            decisions.answer(home.journal, wait["id"], None, text)
+        return bool(text)
+    choice = _read("Approve? [y]es, [n]o, [e]dit, [l]ater: ").lower()
+    if choice in ("y", "yes"):
+        decisions.approve(home.journal, wait["id"], None)
+    elif choice in ("n", "no"):
+        decisions.reject(home.journal, wait["id"], None, _read("Reason (optional): ") or None)
+    elif choice in ("e", "edit"):
+        decisions.approve(home.journal, wait["id"], None, parse_object(_read("Whole arguments, as JSON: "), "That"))
+    elif choice not in ("l", "later"):
+        raise UsageError("Type y, n, e or l.")
+    return choice not in ("l", "later")
+
+
+def _read(prompt: str) -> str:
+    if sys.platform != "win32":
+        import termios
+
+        termios.tcflush(sys.stdin, termios.TCIFLUSH)  # What was typed before the call was shown is no answer to it.
+    say(prompt, "bold", progress=True, end="")
+    return input().strip()

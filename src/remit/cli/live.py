@@ -1,0 +1,51 @@
+"""Shows a run on stderr as it happens."""
+
+import sys
+
+from remit.cli.output import one_line, say
+from remit.core import events as ev
+from remit.runtime.runs import Observer
+
+
+class LiveView:
+    def __init__(self, *, stream_text: bool) -> None:
+        self.run: str | None = None
+        self.observer = Observer(self._record, self._text)
+        self._streams = stream_text and sys.stderr.isatty()
+        self._written = ""
+        self._mid_line = False
+        self._steps: set[str] = set()
+
+    def has_shown(self, output: object) -> bool:
+        """Whether this answer is already on the terminal that stdout goes to."""
+        return sys.stdout.isatty() and output == self._written
+
+    def _text(self, run: str, text: str) -> None:
+        if self._streams:
+            self._written += text
+            self._mid_line = True
+            say(text, progress=True, end="")
+
+    def _record(self, run: str, record: ev.Record) -> None:
+        self.run = run
+        if self._mid_line:
+            self._mid_line = False
+            say(progress=True)
+        match event := record.event:
+            case ev.ModelRequested(step=None):
+                self._written = ""
+            case ev.ModelRequested():
+                say(f"→ {event.step} (model)", "cyan", progress=True)
+            case ev.CallProposed(step=None):
+                say(f"→ {event.tool} {one_line(event.unparsed or event.arguments)}", "cyan", progress=True)
+            case ev.CallProposed():
+                self._steps.add(event.call)
+                say(f"→ {event.step}", "cyan", progress=True)
+            case ev.CallFinished(status="completed") if event.call not in self._steps:
+                say(f"  ✓ {one_line(event.result)}", "dim", progress=True)
+            case ev.CallFinished(status="failed"):
+                say(f"  ✗ failed: {one_line(event.result, 200)}", "red", progress=True)
+            case ev.CallRefused():
+                say(f"  ✗ {event.status} ({event.rule}): {one_line(event.message, 200)}", "red", progress=True)
+            case ev.SandboxOpened(backend="none"):
+                say("  Commands are running with no sandbox.", "yellow", progress=True)

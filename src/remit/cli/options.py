@@ -1,0 +1,11 @@
+"""Arguments and options that several commands share."""
+
+from typing import Annotated
+
+from typer import Argument, Option
+
+RunId = Annotated[str, Argument(metavar="RUN", help="A run's id.")]
+Json = Annotated[bool, Option("--json", help="Print one JSON value on stdout.")]
+Model = Annotated[str | None, Option(metavar="ROUTE", help="local, local/<repo or GGUF> or <provider>/<model>.")]
+SandboxName = Annotated[str, Option("--sandbox", metavar="NAME", help="auto, bubblewrap, landlock or none.")]
+By = Annotated[str | None, Option(metavar="NAME", help="Who decides. The default is your login name.")]

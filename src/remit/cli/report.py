@@ -1,0 +1,65 @@
+"""A run's summary for a person, with the commands that continue it."""
+
+import json
+from typing import Any
+
+from remit.cli.output import STATUS_STYLES, one_line, say
+
+EXIT_STATUS = {"completed": 0, "failed": 1, "cancelled": 1, "waiting": 3, "running": 0}
+
+
+def print_outcome(summary: dict[str, Any], *, with_output: bool = True) -> None:
+    """Only the answer goes to stdout, so that it can be piped."""
+    if with_output and summary["output"] is not None:
+        output = summary["output"]
+        say(output if isinstance(output, str) else json.dumps(output, indent=2, ensure_ascii=False))
+    if failure := summary["failure"]:
+        say(f"Failed at the {failure['boundary']} boundary: {failure['message']}", "red", progress=True)
+    for wait in [*summary["approvals"], *summary["questions"], *doubts(summary)]:
+        print_wait(wait)
+        for command in commands_for(wait):
+            say(f"  {command}", "bold", progress=True)
+    say(headline(summary), STATUS_STYLES.get(summary["status"], "dim"), progress=True)
+
+
+def headline(summary: dict[str, Any]) -> str:
+    if summary["erased"]:
+        return f"{summary['id']} {summary['status']}, and erased"
+    usage = summary["usage"]
+    cost = "cost unknown" if usage["cost_usd"] is None else f"${usage['cost_usd']}"
+    tokens = f"{usage['input_tokens']:,} tokens in, {usage['output_tokens']:,} out"
+    return f"{summary['id']} {summary['status']} · {usage['turns']} turn(s) · {tokens} · {cost}"
+
+
+def doubts(summary: dict[str, Any]) -> list[dict[str, Any]]:
+    reason = "It was interrupted, so it may or may not have taken effect. Check, then say which."
+    return [
+        {**call, "kind": "doubt", "run": summary["id"], "call": call["id"], "reason": reason}
+        for call in summary["calls"]
+        if call["status"] == "in_doubt"
+    ]
+
+
+def print_wait(wait: dict[str, Any], *, progress: bool = True) -> None:
+    """Shows the whole call, however long: a person cannot approve what they were not shown."""
+    if wait["kind"] == "question":
+        say(f"\nQuestion: {wait['question']}", "yellow", progress=progress)
+        return
+    title = {"approval": "Approval needed", "sign_off": "Sign-off needed", "doubt": "In doubt"}[wait["kind"]]
+    say(f"\n{title}: {wait['tool']}", "bold yellow", progress=progress)
+    for name, value in wait["arguments"].items():
+        if isinstance(value, str) and "\n" in value:
+            # Every line is marked, so that an argument cannot pose as another part of this prompt.
+            say(f"  {one_line(name)}:", progress=progress)
+            say("\n".join(f"    | {line}" for line in value.split("\n")), progress=progress)
+        else:
+            say(f"  {one_line(name)}: {json.dumps(value, ensure_ascii=False)}", progress=progress)
+    say(f"  Why: {' '.join(wait['reason'].split())}", "dim", progress=progress)
+
+
+def commands_for(wait: dict[str, Any]) -> list[str]:
+    if wait["kind"] == "question":
+        return [f'remit answer {wait["id"]} "..."']
+    if wait["kind"] == "doubt":
+        return [f"remit resolve {wait['run']} {wait['call']} {flag}" for flag in ("--done", "--not-done")]
+    return [f"remit approve {wait['id']}", f'remit reject {wait["id"]} --reason "..."']

@@ -1,0 +1,93 @@
+"""Commands that start, continue or stop a run."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from remit.cli.options import By, Json, Model, RunId, SandboxName
+from remit.core.errors import UsageError
+
+
+def run(
+    prompt: Annotated[str, Argument(help="What the agent should do.")],
+    profile: Annotated[str | None, Option(metavar="REF", help="An AgentProfile file.")] = None,
+    model: Model = None,
+    tools: Annotated[Path | None, Option(metavar="FILE.py", help="A file of @remit.tool functions.")] = None,
+    policy: Annotated[Path | None, Option(metavar="FILE", help="Cedar rules, added to the profile's.")] = None,
+    inputs: Annotated[list[Path] | None, Option("--input", metavar="PATH", help="Copy into the workspace.")] = None,
+    continues: Annotated[bool, Option("--continue", help="Add a turn to your latest thread.")] = False,
+    sandbox: SandboxName = "auto",
+    as_json: Json = False,
+) -> None:
+    """Run an agent until it finishes or needs a person."""
+    from dataclasses import replace
+
+    from remit.api.relaunch import setup_for
+    from remit.cli.driving import drive_and_exit
+    from remit.profiles.profile import Profile, amended, as_profile, read_text_file
+    from remit.runtime import runs
+    from remit.runtime.home import Home
+    from remit.runtime.setup import Setup
+    from remit.runtime.start import DEFAULT_TENANT, Order, local_user
+    from remit.tools.files import load_tools
+    from remit.tools.workspace import WORKSPACE_TOOLS
+
+    home, authored = Home(), as_profile(profile)
+    setup, thread = Setup(authored, authored, builtins=() if profile else WORKSPACE_TOOLS), None
+    if continues:
+        latest = home.journal.runs(1, tenant=DEFAULT_TENANT, user=local_user(), kind="agent")
+        if not latest:
+            raise UsageError("There is no earlier run to continue. Leave out --continue.")
+        last = home.journal.state(latest[0].id)
+        kept, thread = setup_for(last), last.started.thread
+        if profile is None:  # What is not given again stays as it was, so a turn cannot drop a policy by omission.
+            granted = [name for name in WORKSPACE_TOOLS if name in last.effective["tools"]]
+            setup = replace(kept, amended=Profile(last.effective["profile"]), builtins=granted)
+        setup = replace(setup, tools=kept.tools, tools_file=kept.tools_file, model=kept.model)
+    if tools is not None:
+        setup = replace(setup, tools=load_tools(tools.resolve()), tools_file=str(tools.resolve()))
+    if policy is not None:
+        setup = replace(setup, amended=amended(setup.amended, policy=read_text_file(policy, "policy")))
+    setup = replace(setup, model=model or setup.model, sandbox=sandbox)
+    order = Order(prompt, thread=thread, inputs=inputs or ())
+    drive_and_exit(home, setup, lambda observer: runs.start(home, setup, order, observer), as_json)
+
+
+def resume(run: RunId, as_json: Json = False) -> None:
+    """Go on with a run after a crash or a wait. This approves nothing."""
+    from remit.cli.driving import resume_and_exit
+    from remit.runtime.home import Home
+
+    resume_and_exit(Home(), run, as_json)
+
+
+def retry(
+    run: RunId,
+    model: Model = None,
+    budget: Annotated[str | None, Option(metavar="JSON", help='New limits, such as {"turns": 100}.')] = None,
+    as_json: Json = False,
+) -> None:
+    """Start a linked run after a failure, reusing what finished."""
+    from dataclasses import replace
+
+    from remit.api.relaunch import setup_for
+    from remit.cli.driving import drive_and_exit, parse_object
+    from remit.runtime import runs
+    from remit.runtime.home import Home
+
+    home = Home()
+    setup = setup_for(home.journal.state(run))
+    setup = replace(setup, model=model or setup.model)
+    limits = None if budget is None else parse_object(budget, "--budget")
+    drive_and_exit(home, setup, lambda observer: runs.retry(home, setup, run, observer, limits), as_json)
+
+
+def cancel(run: RunId, by: By = None, as_json: Json = False) -> None:
+    """Stop a run for good."""
+    from remit.api.runtime import Runtime
+    from remit.cli.output import print_json
+    from remit.cli.report import print_outcome
+
+    summary = Runtime().cancel(run, by=by).summary()
+    print_json(summary) if as_json else print_outcome(summary)

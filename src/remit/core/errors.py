@@ -1,0 +1,58 @@
+"""Errors, typed by whose mistake it was. Each message gives the cause and the next step."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Literal
+
+Boundary = Literal[
+    "model", "tool", "policy", "budget", "provisioning", "external", "payment", "attestation", "measurement"
+]
+
+
+class RemitError(Exception):
+    """The base of every error that Remit raises on purpose."""
+
+
+class UsageError(RemitError):
+    """The caller's input cannot be used."""
+
+
+class NotFoundError(UsageError):
+    """No such object, or it belongs to another tenant."""
+
+
+class ConflictError(RemitError):
+    """The request came too late or too early, such as deciding an approval twice."""
+
+
+class StorageError(RemitError):
+    """The journal could not be read or written. No new effect starts after this."""
+
+
+class RunError(RemitError):
+    """Something ended a run, or kept it from starting, at a named boundary."""
+
+    def __init__(self, boundary: Boundary, code: str, message: str) -> None:
+        super().__init__(message)
+        self.boundary = boundary
+        self.code = code
+
+
+class ToolError(RemitError):
+    """Raised by a tool to fail its call with exactly this message."""
+
+
+class OutcomeUnknownError(RemitError):
+    """Raised by a tool that cannot tell whether its effect happened. A write is then in doubt."""
+
+
+@contextmanager
+def needs_extra(extra: str, purpose: str) -> Iterator[None]:
+    """Wrap the imports of an optional dependency, so that a missing one names its install command."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise UsageError(
+            f"{purpose} needs the `{extra}` extra ({error.name} is not installed). "
+            f'In the Remit checkout, run: pip install ".[{extra}]"'
+        ) from error

@@ -1,0 +1,269 @@
+"""The facts that a run records.
+
+Bodies are stored without their default values, so a default must never change.
+"""
+
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any, ClassVar, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from remit.core.errors import Boundary
+from remit.core.tool import Effect
+from remit.core.trust import Trust
+
+WaitKind = Literal["approval", "question", "doubt", "sign_off"]
+Outcome = Literal["approved", "edited", "rejected", "answered", "done", "not_done", "expired", "withdrawn"]
+
+
+class Frozen(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+
+class Usage(Frozen):
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost_usd: Decimal | None = None
+
+
+class Failure(Frozen):
+    boundary: Boundary
+    code: str
+    message: str
+
+
+class Input(Frozen):
+    """A file or folder that was copied into the workspace."""
+
+    name: str
+    source: str
+    digest: str
+    size: int
+
+
+class Launch(Frozen):
+    """What another process needs in order to go on with the run."""
+
+    model: str
+    sandbox: str = "auto"
+    tools_file: str | None = None
+    workflow: str | None = None
+    # False when tools or the model exist only in the program that started the run.
+    portable: bool = True
+
+
+EVENT_TYPES: dict[str, type["Event"]] = {}
+
+
+class Event(Frozen):
+    type: ClassVar[str]
+    # A tentative event is a choice made on what the driver had seen. If someone else appended first, it is
+    # dropped and the choice is made again. Any other event reports what has happened, and is always kept.
+    tentative: ClassVar[bool] = False
+
+    @classmethod
+    def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
+        EVENT_TYPES[cls.type] = cls
+
+    def blobs(self) -> tuple[str, ...]:
+        """The digests of the blobs that this event refers to."""
+        blob = getattr(self, "blob", None)
+        return (blob,) if blob else ()
+
+
+class RunStarted(Event):
+    type = "run.started"
+    tenant: str
+    user: str
+    thread: str
+    turn: int = 1  # Its place in the thread.
+    parent: str | None = None
+    retry_of: str | None = None
+    kind: Literal["agent", "workflow"] = "agent"
+    input: Any = None  # An agent's prompt, or a workflow's arguments.
+    inputs: tuple[Input, ...] = ()
+    profile: dict[str, Any]
+    profile_digest: str
+    effective: dict[str, Any]
+    effective_digest: str
+    launch: Launch
+    # Labels inherited from earlier turns. They are copied here so that erasing a turn cannot lift them.
+    untrusted: bool = False
+    confidential: bool = False
+
+
+class RunResumed(Event):
+    """A driver took the run up. The effective profile is given only if it has changed."""
+
+    type = "run.resumed"
+    effective: dict[str, Any] | None = None
+    effective_digest: str | None = None
+
+
+class RunPaused(Event):
+    type = "run.paused"
+    tentative = True
+
+
+class CancelRequested(Event):
+    type = "run.cancel_requested"
+    tentative = True
+    by: str
+
+
+class RunEnded(Event):
+    type = "run.ended"
+    tentative = True
+    status: Literal["completed", "failed", "cancelled"]
+    output: Any = None
+    failure: Failure | None = None
+
+
+class RunErased(Event):
+    type = "run.erased"
+    by: str
+
+
+class ModelRequested(Event):
+    type = "model.requested"
+    tentative = True
+    route: str
+    step: str | None = None
+
+
+class ModelFailed(Event):
+    """One attempt that failed. Another may follow."""
+
+    type = "model.failed"
+    route: str
+    code: str
+    message: str
+    latency_ms: int = 0
+
+
+class ModelGaveUp(Event):
+    """Every attempt failed."""
+
+    type = "model.gave_up"
+    code: str
+    message: str
+    step: str | None = None
+
+
+class ModelReplied(Event):
+    type = "model.replied"
+    text: str = ""
+    finish: Literal["done", "length", "refused"] = "done"
+    route: str
+    model: str = ""
+    usage: Usage = Usage()
+    latency_ms: int = 0
+    opaque: dict[str, Any] = Field(default_factory=dict)
+    step: str | None = None
+    question: str | None = None  # The digest of what a workflow step asked.
+
+
+class AnswerRefused(Event):
+    """The model's answer cannot be the run's output. It is told why, and tries again."""
+
+    type = "model.answer_refused"
+    tentative = True
+    message: str
+
+
+class CallProposed(Event):
+    type = "call.proposed"
+    call: str
+    tool: str
+    arguments: dict[str, Any] = Field(default_factory=dict)
+    unparsed: str | None = None  # The arguments as written, when they are not an I-JSON object.
+    step: str | None = None  # Set when a workflow or Remit proposed it, and not the model.
+    replaces: str | None = None  # The call that a person edited into this one.
+    opaque: dict[str, Any] = Field(default_factory=dict)
+
+
+class CallRefused(Event):
+    type = "call.refused"
+    tentative = True
+    call: str
+    status: Literal["invalid", "denied", "rejected"]
+    rule: str
+    message: str
+
+
+class CallStarted(Event):
+    """The intent is issued and spent by this one event, before anything runs."""
+
+    type = "call.started"
+    tentative = True
+    call: str
+    intent: str
+    key: str
+    rule: str
+    effect: Effect
+    idempotent: bool = False
+    driver: str
+
+
+class CallFinished(Event):
+    type = "call.finished"
+    call: str
+    status: Literal["completed", "failed"]
+    result: Any = None
+    blob: str | None = None  # The whole of a large result; `result` is then an excerpt.
+    trust: Trust
+    confidential: bool = False
+    reconciled: bool = False  # The call was in doubt, and its tool found that it had happened.
+
+
+class CallInterrupted(Event):
+    """A call stopped with no result. It is in doubt, or is safe to run again."""
+
+    type = "call.interrupted"
+    call: str
+    status: Literal["pending", "in_doubt"]
+    cause: str
+
+
+class WaitOpened(Event):
+    type = "wait.opened"
+    tentative = True
+    wait: str
+    kind: WaitKind
+    call: str
+    rule: str
+    reason: str
+    definition: str | None = None  # The digest of the tool's definition as the person is asked about it.
+    expires_at: int | None = None
+
+
+class WaitClosed(Event):
+    type = "wait.closed"
+    tentative = True
+    wait: str
+    outcome: Outcome
+    by: str
+    note: str | None = None  # A reason, or an answer.
+
+
+class ArtifactStored(Event):
+    type = "artifact.stored"
+    name: str
+    blob: str
+    size: int
+    call: str | None = None
+
+
+class SandboxOpened(Event):
+    type = "sandbox.opened"
+    backend: str
+
+
+@dataclass(frozen=True, slots=True)
+class Record:
+    """An event in its place in a run."""
+
+    seq: int
+    at: int
+    event: Event

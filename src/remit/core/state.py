@@ -1,0 +1,293 @@
+"""A run's state: a fold of its events, with no clock and no I/O.
+
+`apply` changes the state in place, so that a step costs the same however long the run is.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from decimal import Decimal
+from typing import Any
+
+from remit.core import events as ev
+from remit.core.transitions import CALL_MOVES, ENDED, WAIT_OUTCOMES, CallStatus, RunStatus, require, run_accepts
+from remit.core.trust import Trust
+
+
+@dataclass(slots=True)
+class Wait:
+    opened: ev.WaitOpened
+    opened_at: int
+    closed: ev.WaitClosed | None = None
+
+    @property
+    def granted(self) -> bool:
+        return self.closed is not None and self.closed.outcome in ("approved", "edited", "answered")
+
+    def expired(self, now: int) -> bool:
+        return self.opened.expires_at is not None and now >= self.opened.expires_at
+
+
+@dataclass(slots=True)
+class Call:
+    proposed: ev.CallProposed
+    status: CallStatus = "pending"
+    consent: Wait | None = None  # The latest approval, sign-off or question about this call.
+    started: ev.CallStarted | None = None
+    started_seq: int = 0
+    attempts: int = 0
+    rule: str | None = None
+    result: Any = None
+    blob: str | None = None
+    trust: Trust = "control"
+    edited_into: "Call | None" = None
+
+    @property
+    def id(self) -> str:
+        return self.proposed.call
+
+    @property
+    def tool(self) -> str:
+        return self.proposed.tool
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        return self.proposed.arguments
+
+    @property
+    def final(self) -> "Call":
+        """The call that stands in this one's place after any edits."""
+        return self.edited_into.final if self.edited_into else self
+
+
+@dataclass(slots=True)
+class Turn:
+    """One reply in the agent loop, and what came of it."""
+
+    reply: ev.ModelReplied
+    calls: list[Call] = field(default_factory=list)
+    refusal: str | None = None
+
+
+class RunState:
+    def __init__(self, run: str, first: ev.Record) -> None:
+        require(isinstance(first.event, ev.RunStarted), "a run begins with run.started")
+        assert isinstance(first.event, ev.RunStarted)
+        self.id = run
+        self.started = first.event
+        self.started_at = first.at
+        self.seq = first.seq
+        self.status: RunStatus = "running"
+        self.effective = self.started.effective
+        self.effective_digest = self.started.effective_digest
+        self.untrusted = self.started.untrusted
+        self.confidential = self.started.confidential
+        self.ended: ev.RunEnded | None = None
+        self.cancelled_by: str | None = None
+        self.turns: list[Turn] = []
+        self.calls: dict[str, Call] = {}
+        self.open_calls: dict[str, Call] = {}
+        self.waits: dict[str, Wait] = {}
+        self.open_waits: dict[str, Wait] = {}
+        self.rejected: list[Call] = []
+        self.step_calls: dict[str, Call] = {}
+        self.step_replies: dict[str, ev.ModelReplied | ev.ModelGaveUp] = {}
+        self.open_requests: dict[str | None, ev.ModelRequested] = {}
+        self.artifacts: list[ev.ArtifactStored] = []
+        self.intent_keys: set[str] = set()
+        self.replies = self.calls_started = self.input_tokens = self.output_tokens = self.active_ms = 0
+        self.cost_usd: Decimal | None = Decimal(0)
+        self._last_active_at = first.at
+
+    @classmethod
+    def fold(cls, run: str, records: Iterable[ev.Record]) -> "RunState":
+        remaining = iter(records)
+        state = cls(run, next(remaining))
+        for record in remaining:
+            state.apply(record)
+        return state
+
+    def apply(self, record: ev.Record) -> None:
+        """Take the next event, or raise IllegalTransitionError and stay as before."""
+        event = record.event
+        require(record.seq == self.seq + 1, f"event {record.seq} does not follow event {self.seq}")
+        require(run_accepts(self.status, event.type), f"a {self.status} run cannot take {event.type}")
+        was_running = self.status == "running"
+        if handler := _HANDLERS.get(type(event)):
+            handler(self, event, record.at)
+        self.seq = record.seq
+        if isinstance(event, ev.RunResumed):
+            self._last_active_at = record.at
+        elif was_running and not _from_outside(event):
+            self.active_ms += max(0, record.at - self._last_active_at)
+            self._last_active_at = record.at
+
+    def _resumed(self, event: ev.RunResumed, at: int) -> None:
+        self.status = "running"
+        self.open_requests.clear()
+        if event.effective is not None and event.effective_digest is not None:
+            self.effective, self.effective_digest = event.effective, event.effective_digest
+
+    def _paused(self, event: ev.RunPaused, at: int) -> None:
+        require(self.open_waits, "a run pauses only to wait for a person")
+        require(all(call.status != "running" for call in self.open_calls.values()), "a call is still running")
+        self.status = "waiting"
+
+    def _cancel_requested(self, event: ev.CancelRequested, at: int) -> None:
+        self.cancelled_by = event.by
+
+    def _ended(self, event: ev.RunEnded, at: int) -> None:
+        require(all(call.status == "in_doubt" for call in self.open_calls.values()), "a call has no result")
+        require(event.status != "completed" or not self.open_calls, "a run cannot complete with a call in doubt")
+        self.status, self.ended = event.status, event
+
+    def _requested(self, event: ev.ModelRequested, at: int) -> None:
+        require(event.step is not None or not self.open_calls, "the model cannot take a turn while a call is open")
+        self.open_requests[event.step] = event
+
+    def _gave_up(self, event: ev.ModelGaveUp, at: int) -> None:
+        require(self.open_requests.pop(event.step, None), "the model was not asked")
+        if event.step is not None:
+            self.step_replies[event.step] = event
+
+    def _replied(self, event: ev.ModelReplied, at: int) -> None:
+        require(self.open_requests.pop(event.step, None), "the model was not asked")
+        if event.step is None:
+            self.turns.append(Turn(event))
+        else:
+            self.step_replies[event.step] = event
+        self.replies += 1
+        self.input_tokens += event.usage.input_tokens
+        self.output_tokens += event.usage.output_tokens
+        cost = event.usage.cost_usd
+        self.cost_usd = None if cost is None or self.cost_usd is None else self.cost_usd + cost
+
+    def _answer_refused(self, event: ev.AnswerRefused, at: int) -> None:
+        require(self.turns, "there is no answer to refuse")
+        self.turns[-1].refusal = event.message
+
+    def _proposed(self, event: ev.CallProposed, at: int) -> None:
+        require(event.call not in self.calls, f"{event.call} was proposed before")
+        call = Call(event)
+        if event.replaces is not None:
+            original = self._call(event.replaces)
+            edit = original.consent.closed if original.consent else None
+            require(edit and edit.outcome == "edited" and not original.edited_into, "nobody made this edit")
+            require(event.tool == original.tool, "an edit cannot change the tool")
+            original.edited_into, call.consent = call, original.consent
+        elif event.step is not None:
+            require(self.status == "running" and event.step not in self.step_calls, "this step cannot be proposed")
+            self.step_calls[event.step] = call
+        else:
+            require(self.status == "running" and self.turns, "no model proposed this call")
+            self.turns[-1].calls.append(call)
+        self.calls[call.id] = self.open_calls[call.id] = call
+
+    def _refused(self, event: ev.CallRefused, at: int) -> None:
+        call = self._call(event.call)
+        require(self.wait_on(call) is None, f"{call.id} is waiting for a person")
+        self._move(call, event.status)
+        call.rule, call.result = event.rule, event.message
+
+    def _call_started(self, event: ev.CallStarted, at: int) -> None:
+        call = self._call(event.call)
+        require(self.cancelled_by is None, "nothing starts after a cancellation")
+        require(call.consent is None or call.consent.granted, f"{call.id} has not been approved")
+        self._move(call, "running")
+        call.started, call.started_seq, call.rule = event, self.seq + 1, event.rule
+        self.calls_started += call.attempts == 0
+        call.attempts += 1
+        self.intent_keys.add(event.key)
+
+    def _finished(self, event: ev.CallFinished, at: int) -> None:
+        call = self._call(event.call)
+        require(call.status == ("in_doubt" if event.reconciled else "running"), f"{call.id} is {call.status}")
+        require(self.wait_on(call) is None, f"{call.id} is waiting for a person")
+        self._move(call, event.status)
+        call.result, call.blob, call.trust = event.result, event.blob, event.trust
+        self.untrusted |= event.trust == "untrusted"
+        self.confidential |= event.confidential
+
+    def _interrupted(self, event: ev.CallInterrupted, at: int) -> None:
+        call = self._call(event.call)
+        require(self.wait_on(call) is None, f"{call.id} is waiting for a person")
+        self._move(call, event.status)
+        call.result = event.cause if event.status == "in_doubt" else None
+
+    def _wait_opened(self, event: ev.WaitOpened, at: int) -> None:
+        call = self._call(event.call)
+        require(event.wait not in self.waits, f"{event.wait} was opened before")
+        require(call.status == ("in_doubt" if event.kind == "doubt" else "pending"), f"{call.id} is {call.status}")
+        require(self.wait_on(call) is None, f"{call.id} is already waiting")
+        wait = self.waits[event.wait] = self.open_waits[event.wait] = Wait(event, at)
+        if event.kind != "doubt":
+            call.consent, call.rule = wait, event.rule
+
+    def _wait_closed(self, event: ev.WaitClosed, at: int) -> None:
+        require(event.wait in self.open_waits, f"{event.wait} is not pending")
+        wait = self.open_waits[event.wait]
+        require(event.outcome in WAIT_OUTCOMES[wait.opened.kind], f"{event.wait} cannot be {event.outcome}")
+        del self.open_waits[event.wait]
+        wait.closed = event
+        self._settle(self.calls[wait.opened.call], event)
+        if self.status == "waiting" and not self.open_waits:
+            self.status = "running"
+
+    def _settle(self, call: Call, decision: ev.WaitClosed) -> None:
+        """Move a call as a person's decision about it requires."""
+        if decision.outcome == "rejected":
+            self._move(call, "rejected")
+            call.result = f"Rejected by {decision.by}" + (f": {decision.note}" if decision.note else ".")
+            self.rejected.append(call)
+        elif decision.outcome == "edited":
+            self._move(call, "rejected")
+            call.result = f"Edited by {decision.by}."
+        elif decision.outcome == "done":
+            self._move(call, "completed")
+            call.result = f"The call was interrupted, but it took effect, as confirmed by {decision.by}."
+        elif decision.outcome == "not_done" and self.status in ENDED:
+            self._move(call, "failed")
+            call.result = f"The call did not take effect, as confirmed by {decision.by}."
+        elif decision.outcome == "not_done":
+            self._move(call, "pending")
+            call.result = None
+
+    def _artifact_stored(self, event: ev.ArtifactStored, at: int) -> None:
+        self.artifacts.append(event)
+
+    def wait_on(self, call: Call) -> Wait | None:
+        return next((wait for wait in self.open_waits.values() if wait.opened.call == call.id), None)
+
+    def _call(self, call: str) -> Call:
+        require(call in self.calls, f"{call} was never proposed")
+        return self.calls[call]
+
+    def _move(self, call: Call, status: CallStatus) -> None:
+        require(status in CALL_MOVES.get(call.status, ()), f"{call.id} cannot go from {call.status} to {status}")
+        call.status = status
+        if status not in CALL_MOVES:
+            del self.open_calls[call.id]
+
+
+def _from_outside(event: ev.Event) -> bool:
+    """Whether a person appended this, in which case the time before it was not the run's."""
+    return isinstance(event, ev.WaitClosed | ev.CancelRequested) or getattr(event, "replaces", None) is not None
+
+
+_HANDLERS: dict[type[ev.Event], Any] = {
+    ev.RunResumed: RunState._resumed,
+    ev.RunPaused: RunState._paused,
+    ev.CancelRequested: RunState._cancel_requested,
+    ev.RunEnded: RunState._ended,
+    ev.ModelRequested: RunState._requested,
+    ev.ModelGaveUp: RunState._gave_up,
+    ev.ModelReplied: RunState._replied,
+    ev.AnswerRefused: RunState._answer_refused,
+    ev.CallProposed: RunState._proposed,
+    ev.CallRefused: RunState._refused,
+    ev.CallStarted: RunState._call_started,
+    ev.CallFinished: RunState._finished,
+    ev.CallInterrupted: RunState._interrupted,
+    ev.WaitOpened: RunState._wait_opened,
+    ev.WaitClosed: RunState._wait_closed,
+    ev.ArtifactStored: RunState._artifact_stored,
+}

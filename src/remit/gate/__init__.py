@@ -1,0 +1,1 @@
+"""The one path from a proposal to an effect: validate, screen, authorize, approve, sign, execute, record."""

@@ -1,0 +1,48 @@
+"""Approve: a person's decision counts for one call, under the definition that they saw, until it expires."""
+
+from remit.core.canonical import canonical
+from remit.core.events import CallRefused, WaitOpened
+from remit.core.ids import new_id, now_ms
+from remit.core.state import Call, RunState, Wait
+from remit.core.tool import ToolSpec
+from remit.gate.verdict import Verdict
+from remit.profiles.format import Approvals
+
+
+def valid_consent(call: Call, spec: ToolSpec) -> Wait | None:
+    wait = call.consent
+    if wait is None or not wait.granted or is_stale(wait, spec):
+        return None
+    return wait
+
+
+def is_stale(wait: Wait, spec: ToolSpec | None) -> bool:
+    """Whether the person has to be asked afresh."""
+    return spec is None or wait.opened.definition != spec.digest or wait.expired(now_ms())
+
+
+def rejected_before(call: Call, state: RunState) -> CallRefused | None:
+    """A person who has said no is not asked the same thing again."""
+    for earlier in state.rejected:
+        if earlier.tool == call.tool and canonical(earlier.arguments) == canonical(call.arguments):
+            message = f"This exact call was rejected before, so do not repeat it. {earlier.result}"
+            return CallRefused(call=call.id, status="rejected", rule="rejected_before", message=message)
+    return None
+
+
+def ask(call: Call, spec: ToolSpec, verdict: Verdict, settings: Approvals) -> WaitOpened:
+    reason = verdict.reason
+    if call.consent is not None:
+        changed = call.consent.opened.definition != spec.digest
+        why = "The tool's definition changed" if changed else "The earlier request expired"
+        reason = f"{why}, so this is asked again. {reason}".strip()
+    asks_question = spec.waits_for == "question"
+    return WaitOpened(
+        wait=new_id("qst" if asks_question else "apr"),
+        kind=spec.waits_for or "approval",
+        call=call.id,
+        rule=verdict.rule,
+        reason=reason,
+        definition=spec.digest,
+        expires_at=None if asks_question else now_ms() + int(settings.expiry_seconds * 1000),
+    )

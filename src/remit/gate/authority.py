@@ -1,0 +1,58 @@
+"""What a run may do: its profile, the tools that it was granted and its policy, each prepared once."""
+
+from collections.abc import Collection, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from remit.core.errors import UsageError
+from remit.core.tool import Tool
+from remit.gate.validate import Validator
+from remit.profiles.permissions import grants, withdrawn_by
+from remit.profiles.profile import Profile, fields_of, remit_fields
+
+if TYPE_CHECKING:
+    from remit.gate.policy import Policy
+
+
+class Authority:
+    def __init__(self, profile: Profile, available: Sequence[Tool], passed: Collection[str]) -> None:
+        """`passed` names the available tools that the caller grants. The profile may grant others."""
+        self.profile = profile
+        self.fields = fields_of(profile)
+        self.settings = remit_fields(profile)
+        self._available: dict[str, Tool] = {}
+        for tool in available:
+            if self._available.setdefault(tool.spec.name.lower(), tool) is not tool:
+                raise UsageError(f"Two tools are named {tool.spec.name}, ignoring case. Rename one of them.")
+        wanted = {name.lower() for name in passed}
+        self.granted = {name: tool for name, tool in self._available.items() if self._grants(tool, name in wanted)}
+        self.validators = {name: Validator(tool.spec.schema, name) for name, tool in self.granted.items()}
+        self.policy = self._compile_policy()
+
+    def tool(self, name: str) -> Tool | None:
+        return self.granted.get(name.lower())
+
+    def canonical_name(self, name: str) -> str:
+        known = self._available.get(name.lower())
+        return known.spec.name if known else name
+
+    def withdrawn_by(self, name: str) -> str | None:
+        return withdrawn_by(self.fields, name) if name.lower() in self._available else None
+
+    @cached_property
+    def offered(self) -> list[Tool]:
+        """The tools that a model is told about."""
+        return [tool for tool in self.granted.values() if tool.spec.waits_for != "sign_off"]
+
+    def _grants(self, tool: Tool, passed: bool) -> bool:
+        if tool.spec.waits_for == "sign_off":  # It can only add a person's say, so nothing withdraws it.
+            return passed
+        name = tool.spec.name
+        return withdrawn_by(self.fields, name) is None and (passed or grants(self.fields, name))
+
+    def _compile_policy(self) -> "Policy | None":
+        if self.settings.policy is None:
+            return None
+        from remit.gate.policy import Policy
+
+        return Policy(self.settings.policy, [tool.spec for tool in self._available.values()])

@@ -1,0 +1,53 @@
+"""JSON arguments as Cedar values. Cedar has no floats and no null, so the schema says what each number is."""
+
+from decimal import Decimal
+from typing import Any
+
+_ESCAPES = frozenset({"__entity", "__extn", "__expr"})
+_DECIMAL_LIMIT = Decimal("922337203685477.5807")
+
+
+def to_cedar(value: Any, schema: Any, root: dict[str, Any]) -> Any:
+    options = alternatives(schema, root)
+    if isinstance(value, dict):
+        if _ESCAPES & value.keys():
+            raise ValueError("an argument uses a key that Cedar reserves")
+        present = {key: item for key, item in value.items() if item is not None}
+        return {key: to_cedar(item, _member(options, key), root) for key, item in present.items()}
+    if isinstance(value, list):
+        items = {"anyOf": [option.get("items") for option in options]}
+        return [to_cedar(item, items, root) for item in value if item is not None]
+    if isinstance(value, bool | str):
+        return value
+    if value == int(value) and "number" not in types_of(options):
+        return int(value)
+    return decimal(Decimal(str(value)))
+
+
+def decimal(number: Decimal) -> Any:
+    """A number that Cedar cannot hold exactly becomes a string, so comparing it errors, which denies."""
+    if abs(number) > _DECIMAL_LIMIT or number != round(number, 4):
+        return str(number)
+    return {"__extn": {"fn": "decimal", "arg": f"{number:.4f}"}}
+
+
+def alternatives(schema: Any, root: dict[str, Any], depth: int = 0) -> list[dict[str, Any]]:
+    """The plain schemas that one stands for, through `$ref`, `anyOf`, `oneOf` and `allOf`."""
+    if not isinstance(schema, dict) or depth > 16:
+        return []
+    nested = [*schema.get("anyOf", ()), *schema.get("oneOf", ()), *schema.get("allOf", ())]
+    if str(schema.get("$ref")).startswith("#"):
+        target: Any = root
+        for part in schema["$ref"].split("/")[1:]:
+            target = target.get(part, {}) if isinstance(target, dict) else {}
+        nested.append(target)
+    return [schema, *(plain for option in nested for plain in alternatives(option, root, depth + 1))]
+
+
+def types_of(options: list[dict[str, Any]]) -> set[str]:
+    declared = [option.get("type", []) for option in options]
+    return {name for names in declared for name in ([names] if isinstance(names, str) else names)}
+
+
+def _member(options: list[dict[str, Any]], key: str) -> dict[str, Any]:
+    return {"anyOf": [option.get("properties", {}).get(key, option.get("additionalProperties")) for option in options]}

@@ -1,0 +1,78 @@
+"""Execute: the only code that invokes a tool, and only for a committed intent that it has not seen before."""
+
+import asyncio
+import copy
+from typing import Any
+
+from remit.core.errors import RemitError
+from remit.core.ids import now_ms
+from remit.core.state import Call
+from remit.core.tool import Invocation, Reconciled, Tool
+from remit.gate.sign import bound_claims
+from remit.journal.intents import decode_intent
+from remit.journal.keys import SigningKey
+from remit.journal.log import RunLog
+
+RECONCILE_SECONDS = 60
+
+
+class IntentError(RemitError):
+    """The executor refused an intent, so nothing ran."""
+
+
+class Executor:
+    def __init__(self, log: RunLog, key: SigningKey, services: object) -> None:
+        self._log = log
+        self._keys = {key.id: key.public}
+        self._services = services
+        # What was spent before this driver took the run stays spent.
+        self._spent = {call.started.intent for call in log.state.open_calls.values() if call.started}
+
+    async def execute(self, intent: str, tool: Tool) -> Any:
+        call = self._accept(intent, tool)
+        async with asyncio.timeout(tool.spec.timeout):
+            return await tool.invoke(copy.deepcopy(call.arguments), self._invocation(call))
+
+    async def reconcile(self, call: Call, tool: Tool) -> Reconciled | None:
+        """Ask a tool whether its interrupted call happened. None means that nobody knows."""
+        if tool.reconcile is None:
+            return None
+        try:
+            async with asyncio.timeout(RECONCILE_SECONDS):
+                return await tool.reconcile(copy.deepcopy(call.arguments), self._invocation(call))
+        except Exception:
+            return None
+
+    def _accept(self, intent: str, tool: Tool) -> Call:
+        try:
+            claims = decode_intent(intent, self._keys)
+        except ValueError as error:
+            raise IntentError(f"The call did not run: {error}.") from None
+        state = self._log.state
+        call = state.calls.get(claims["call"])
+        if not (call and call.started and call.started.intent == intent and self._log.is_durable(call.started_seq)):
+            raise IntentError("The call did not run: the journal does not hold its intent.")
+        if intent in self._spent or call.status != "running":
+            raise IntentError("The call did not run: its intent is already spent.")
+        if call.tool != tool.spec.name or not bound_claims(state, call, call.attempts).items() <= claims.items():
+            raise IntentError("The call did not run: its intent is for another tool, arguments or profile.")
+        if claims["exp"] * 1000 <= now_ms():
+            raise IntentError("The call did not run: its intent has expired.")
+        self._spent.add(intent)
+        return call
+
+    def _invocation(self, call: Call) -> Invocation:
+        assert call.started is not None
+        run, decision = self._log.state.started, call.consent.closed if call.consent else None
+        return Invocation(
+            tenant=run.tenant,
+            user=run.user,
+            thread=run.thread,
+            run=self._log.run,
+            call=call.id,
+            idempotency_key=call.id,
+            intent=call.started.intent,
+            decided_by=decision.by if decision else None,
+            note=decision.note if decision else None,
+            services=self._services,
+        )

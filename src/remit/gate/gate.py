@@ -1,0 +1,139 @@
+"""Takes proposed calls through the steps, in order."""
+
+import asyncio
+from collections.abc import Collection
+from typing import Any
+
+from remit.core.errors import OutcomeUnknownError, RunError, StorageError
+from remit.core.events import CallInterrupted, CallStarted, Event, Outcome, WaitClosed
+from remit.core.ids import now_ms
+from remit.core.state import Call
+from remit.gate import approve, record
+from remit.gate.authority import Authority
+from remit.gate.authorize import authorize
+from remit.gate.execute import Executor, IntentError
+from remit.gate.sign import sign
+from remit.gate.validate import propose, validate
+from remit.journal.log import RunLog
+from remit.journal.process import is_dead
+
+
+class Gate:
+    def __init__(self, log: RunLog, authority: Authority, services: object) -> None:
+        self._log = log
+        self._authority = authority
+        self._key = log.journal.keys.signing_key("intent")
+        self._executor = Executor(log, self._key, services)
+        self._running = 0
+
+    def propose(self, tool: str, arguments: str, **origin: Any) -> str:
+        event = propose(self._authority.canonical_name(tool), arguments, **origin)
+        self._log.stage(event)
+        return event.call
+
+    def recover(self) -> None:
+        """Deal with the calls that the last driver left running."""
+        for call in list(self._log.state.open_calls.values()):
+            if call.status == "running":
+                self._log.stage(record.interrupted(call, "its process stopped", may_repeat=True))
+
+    async def settle(self, calls: Collection[str]) -> None:
+        """Return once each of these calls, or what a person edited it into, has a result or is waiting.
+
+        The last result is staged but not committed, so that it can share the caller's next commit.
+        """
+        while ready := self._ready(calls):
+            if doubtful := next((call for call in ready if call.status == "in_doubt"), None):
+                await self._settle_doubt(doubtful)
+                continue
+            stop_if_cancelled(self._log)
+            started = []
+            for call in ready:
+                self._log.stage(event := self._admit(call))
+                if isinstance(event, CallStarted):
+                    started.append(event)
+            if started:
+                await self._log.commit()
+                await self._run_all([event for event in started if self._log.state.calls[event.call].started == event])
+
+    def _ready(self, calls: Collection[str]) -> list[Call]:
+        state = self._log.state
+        ready = []
+        for call in (state.calls[name].final for name in calls):
+            wait = state.wait_on(call)
+            tool = self._authority.tool(call.tool)
+            if wait is not None and call.status == "pending" and approve.is_stale(wait, tool.spec if tool else None):
+                outcome: Outcome = "expired" if wait.expired(now_ms()) else "withdrawn"
+                self._log.stage(WaitClosed(wait=wait.opened.wait, outcome=outcome, by="remit"))
+                wait = None
+            if wait is None and call.status in ("pending", "in_doubt"):
+                ready.append(call)
+        return ready
+
+    def _admit(self, call: Call) -> Event:
+        """Every step before execution. It runs afresh, at the current head, after any wait."""
+        state, authority = self._log.state, self._authority
+        if refusal := validate(call, authority):
+            return refusal
+        spec = authority.granted[call.tool.lower()].spec
+        verdict = authorize(call, spec, state, authority)
+        if verdict.decision == "deny":
+            return verdict.refusal(call)
+        if call.consent is None and (refusal := approve.rejected_before(call, state)):
+            return refusal
+        consent = approve.valid_consent(call, spec)
+        # Once a person has been asked, only their answer will do, even if the rules would now allow it.
+        if consent is None and (verdict.decision == "ask" or call.consent is not None):
+            return approve.ask(call, spec, verdict, authority.settings.approvals)
+        return sign(state, call, spec, verdict, consent, self._key)
+
+    async def _run_all(self, started: list[CallStarted]) -> None:
+        self._running += len(started)
+        if len(started) == 1:
+            await self._run(started[0])
+            return
+        try:
+            async with asyncio.TaskGroup() as group:
+                for event in started:
+                    group.create_task(self._run(event))
+        except ExceptionGroup as failures:
+            raise failures.exceptions[0] from None
+
+    async def _run(self, started: CallStarted) -> None:
+        log, call = self._log, self._log.state.calls[started.call]
+        tool = self._authority.granted[call.tool.lower()]
+        try:
+            returned = await self._executor.execute(started.intent, tool)
+        except IntentError as error:
+            log.stage(record.not_run(call, str(error)))
+        except (TimeoutError, OutcomeUnknownError) as error:
+            cause = str(error) if isinstance(error, OutcomeUnknownError) else "it timed out"
+            log.stage(record.interrupted(call, cause, may_repeat=False))
+        except (StorageError, RunError):
+            raise
+        except Exception as error:
+            log.stage(record.failed(log, call, tool.spec, error))
+        else:
+            log.stage(record.completed(log, call, tool.spec, returned))
+        finally:
+            self._running -= 1
+        if self._running:  # A slow sibling must not keep this result off the disk.
+            await log.commit()
+
+    async def _settle_doubt(self, call: Call) -> None:
+        tool = self._authority.tool(call.tool)
+        assert call.started is not None
+        # Judged first: a driver that dies during the look-up may have acted after it.
+        gone = is_dead(call.started.driver)
+        finding = await self._executor.reconcile(call, tool) if tool else None
+        if tool and finding and finding.happened:
+            self._log.stage(record.completed(self._log, call, tool.spec, finding.result, reconciled=True))
+        elif finding and gone:
+            self._log.stage(CallInterrupted(call=call.id, status="pending", cause="its tool found no effect"))
+        else:
+            self._log.stage(record.doubt(call))
+
+
+def stop_if_cancelled(log: RunLog) -> None:
+    if log.state.cancelled_by is not None:
+        raise asyncio.CancelledError

@@ -1,0 +1,79 @@
+"""Record: the event for each way that a call can end, with its trust label."""
+
+import json
+from typing import Any
+
+from remit.core.errors import RemitError
+from remit.core.events import CallFinished, CallInterrupted, WaitOpened
+from remit.core.ids import new_id
+from remit.core.results import as_text, describe_error, jsonable
+from remit.core.state import Call
+from remit.core.tool import OUTSIDE_EFFECTS, ToolSpec
+from remit.core.trust import Trust
+from remit.journal.log import RunLog
+
+MAX_INLINE_CHARS = 32_000
+_MAX_ERROR_CHARS = 4_000
+
+
+def completed(log: RunLog, call: Call, spec: ToolSpec, returned: Any, *, reconciled: bool = False) -> CallFinished:
+    result, blob = jsonable(returned), None
+    if len(as_text(result)) > MAX_INLINE_CHARS:
+        result = log.journal.masker.mask(result)
+        blob = log.journal.blobs.put(log.state.started.tenant, json.dumps(result, ensure_ascii=False).encode())
+        result = _excerpt(as_text(result), MAX_INLINE_CHARS)
+    trust: Trust = "user" if spec.waits_for else "trusted" if spec.trusted else "untrusted"
+    return CallFinished(
+        call=call.id,
+        status="completed",
+        result=result,
+        blob=blob,
+        trust=trust,
+        confidential=spec.confidential,
+        reconciled=reconciled,
+    )
+
+
+def failed(log: RunLog, call: Call, spec: ToolSpec, error: Exception) -> CallFinished:
+    message = jsonable(str(error)) if isinstance(error, RemitError) else describe_error(error)
+    return CallFinished(
+        call=call.id,
+        status="failed",
+        result=_excerpt(log.journal.masker.mask(message), _MAX_ERROR_CHARS),
+        trust="trusted" if spec.trusted else "untrusted",
+        confidential=spec.confidential,
+    )
+
+
+def not_run(call: Call, message: str) -> CallFinished:
+    return CallFinished(call=call.id, status="failed", result=message, trust="control")
+
+
+def interrupted(call: Call, cause: str, *, may_repeat: bool) -> CallFinished | CallInterrupted:
+    """The effect table. It goes by what the tool declared when the call started."""
+    assert call.started is not None
+    effect = call.started.effect
+    if may_repeat and (effect == "read" or (effect in OUTSIDE_EFFECTS and call.started.idempotent)):
+        return CallInterrupted(call=call.id, status="pending", cause=cause)
+    if effect in OUTSIDE_EFFECTS:
+        return CallInterrupted(call=call.id, status="in_doubt", cause=cause)
+    partly = " It may have changed some files." if effect == "workspace" else ""
+    return not_run(call, f"The call was interrupted: {cause}.{partly}")
+
+
+def doubt(call: Call) -> WaitOpened:
+    reason = f"{call.tool} was interrupted ({call.result}), so it may or may not have taken effect."
+    return WaitOpened(wait=new_id("dbt"), kind="doubt", call=call.id, rule="in_doubt", reason=reason)
+
+
+def whole_result(log: RunLog, call: Call) -> Any:
+    if call.blob is None:
+        return call.result
+    return json.loads(log.journal.blobs.get(log.state.started.tenant, call.blob))
+
+
+def _excerpt(text: str, limit: int) -> str:
+    if len(text) <= limit:
+        return text
+    head, tail = text[: limit * 3 // 4], text[-limit // 4 :]
+    return f"{head}\n[... {len(text) - len(head) - len(tail)} of {len(text)} characters left out ...]\n{tail}"

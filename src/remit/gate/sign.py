@@ -1,0 +1,50 @@
+"""Sign: issue the intent. The event that carries it also spends it, in one fenced commit."""
+
+from typing import Any
+
+from remit.core.canonical import digest
+from remit.core.events import CallStarted
+from remit.core.ids import now_ms
+from remit.core.state import Call, RunState, Wait
+from remit.core.tool import ToolSpec
+from remit.gate.verdict import Verdict
+from remit.journal.intents import VERSION, audience, encode_intent
+from remit.journal.keys import SigningKey
+from remit.journal.process import this_process
+
+LIFETIME_SECONDS = 300
+
+
+def bound_claims(state: RunState, call: Call, attempt: int) -> dict[str, Any]:
+    """What ties an intent to one attempt at one call. The executor and `verify` compare exactly these."""
+    return {
+        "v": VERSION,
+        "aud": audience(call.tool),
+        "jti": f"{call.id}.{attempt}",
+        "run": state.id,
+        "call": call.id,
+        "profile": state.effective_digest,
+        "tool": call.tool,
+        "args": digest(call.arguments),
+    }
+
+
+def sign(
+    state: RunState, call: Call, spec: ToolSpec, verdict: Verdict, consent: Wait | None, key: SigningKey
+) -> CallStarted:
+    issued = now_ms() // 1000
+    claims = bound_claims(state, call, call.attempts + 1) | {
+        "decision": verdict.decision,
+        "approval": consent.opened.wait if consent else None,
+        "iat": issued,
+        "exp": issued + LIFETIME_SECONDS,
+    }
+    return CallStarted(
+        call=call.id,
+        intent=encode_intent(claims, key),
+        key=key.id,
+        rule=verdict.rule,
+        effect=spec.effect,
+        idempotent=spec.idempotent,
+        driver=this_process(),
+    )

@@ -1,0 +1,95 @@
+"""The transaction that adds events to a run, and every table that changes with them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from sqlalchemy import Connection, bindparam, select
+
+from remit.core import events as ev
+from remit.core.errors import ConflictError, NotFoundError
+from remit.journal.chain import Link
+from remit.journal.leases import LeaseLostError, holder_columns
+from remit.journal.schema import blob_refs, events, runs, seals, threads, waits
+
+_AT_HEAD = runs.update().where((runs.c.id == bindparam("run")) & (runs.c.head_seq == bindparam("after")))
+_AT_HEAD_WITH_LEASE = _AT_HEAD.where(runs.c.lease_epoch == bindparam("epoch"))
+_INSERT_EVENTS = events.insert()
+
+
+class StaleError(ConflictError):
+    """What the events rest on has changed since it was read."""
+
+
+@dataclass(frozen=True)
+class Append:
+    run: str
+    started: ev.RunStarted
+    records: Sequence[ev.Record]
+    links: Sequence[Link]
+    status: str
+    seal: str | None
+    epoch: int | None  # None for a person's decision, which needs no lease.
+    release: bool
+
+    def __call__(self, connection: Connection) -> None:
+        if self.links[0].seq == 1:
+            self._create_run(connection)
+        self._move_head(connection)
+        owner = {"run": self.run, "tenant": self.started.tenant}
+        connection.execute(_INSERT_EVENTS, [link._asdict() | owner for link in self.links])
+        if self.seal is not None:
+            connection.execute(seals.insert(), owner | {"seq": self.links[-1].seq, "envelope": self.seal})
+        for record in self.records:
+            self._project(connection, record, owner)
+
+    def _move_head(self, connection: Connection) -> None:
+        last = self.links[-1]
+        values = {"run": self.run, "after": self.links[0].seq - 1, "head_seq": last.seq}
+        values |= {"status": self.status, "updated_at": last.at}
+        if self.release:
+            values |= {"lease_owner": None, "lease_until": None}
+        if self.epoch is None:
+            moved = connection.execute(_AT_HEAD, values).rowcount
+        else:
+            moved = connection.execute(_AT_HEAD_WITH_LEASE, values | {"epoch": self.epoch}).rowcount
+        if not moved:
+            epoch = connection.scalar(select(runs.c.lease_epoch).where(runs.c.id == self.run))
+            raise StaleError(self.run) if self.epoch in (None, epoch) else LeaseLostError(self.run)
+
+    def _create_run(self, connection: Connection) -> None:
+        started, at = self.started, self.links[0].at
+        this_thread = (threads.c.tenant == started.tenant) & (threads.c.id == started.thread)
+        thread = connection.execute(select(threads).where(this_thread).with_for_update()).first()
+        owner = {"tenant": started.tenant, "user": started.user, "created_at": at}
+        if thread is None:
+            connection.execute(threads.insert(), owner | {"id": started.thread, "turns": 0})
+        else:
+            check_thread_is_free(started.thread, started.user, thread.user, thread.active_run)
+        if (thread.turns if thread else 0) != started.turn - 1:
+            raise ConflictError(f"Thread {started.thread} has just had another turn. Send this one again.")
+        connection.execute(threads.update().where(this_thread).values(active_run=self.run, turns=started.turn))
+        place = {"id": self.run, "thread": started.thread, "turn": started.turn, "parent": started.parent}
+        head = {"kind": started.kind, "status": "running", "erased": False, "updated_at": at, "head_seq": 0}
+        connection.execute(runs.insert(), owner | place | head | {"lease_epoch": self.epoch} | holder_columns())
+
+    def _project(self, connection: Connection, record: ev.Record, owner: dict[str, str]) -> None:
+        event = record.event
+        if isinstance(event, ev.WaitOpened):
+            row = {"id": event.wait, "kind": event.kind, "pending": True, "opened_at": record.at}
+            connection.execute(waits.insert(), owner | row)
+        elif isinstance(event, ev.WaitClosed):
+            connection.execute(waits.update().where(waits.c.id == event.wait).values(pending=False))
+        elif isinstance(event, ev.RunEnded):
+            this_thread = (threads.c.tenant == self.started.tenant) & (threads.c.id == self.started.thread)
+            connection.execute(threads.update().where(this_thread).values(active_run=None))
+        for digest in event.blobs():
+            known = (blob_refs.c.run == self.run) & (blob_refs.c.digest == digest)
+            if connection.execute(select(blob_refs.c.run).where(known)).first() is None:
+                connection.execute(blob_refs.insert(), owner | {"digest": digest})
+
+
+def check_thread_is_free(thread: str, user: str, owner: str, active_run: str | None) -> None:
+    if user != owner:
+        raise NotFoundError(f"{user} has no thread {thread}. Start a new thread.")
+    if active_run is not None:
+        raise ConflictError(f"Thread {thread} is busy with {active_run}. Finish or cancel that run first.")

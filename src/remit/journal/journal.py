@@ -1,0 +1,93 @@
+"""The journal: where runs are kept, and how they are looked up."""
+
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import URL, Row, Select, select
+
+from remit.core.errors import NotFoundError
+from remit.core.events import Record
+from remit.core.redaction import Masker
+from remit.core.state import RunState
+from remit.journal.blobs import BlobStore
+from remit.journal.chain import Link, decode
+from remit.journal.database import Database
+from remit.journal.keys import KeyStore
+from remit.journal.leases import Leases
+from remit.journal.schema import events, runs, seals, threads, waits
+
+_LINKS = select(*(events.c[name] for name in Link._fields)).order_by(events.c.seq)
+
+
+class ErasedError(NotFoundError):
+    def __init__(self, run: str) -> None:
+        super().__init__(f"{run} has been erased. Only its chain remains: `remit verify {run}`.")
+
+
+class Journal:
+    """A `tenant` of None looks across tenants, as the owner of the home may."""
+
+    def __init__(self, url: str | URL, blobs: Path, keys: Path, masker: Masker) -> None:
+        self.database = Database(url)
+        self.blobs = BlobStore(blobs)
+        self.keys = KeyStore(keys)
+        self.leases = Leases(self.database)
+        self.masker = masker
+
+    def run(self, run: str, tenant: str | None = None) -> Row[Any]:
+        rows = self._rows(select(runs).where(runs.c.id == run))
+        if not rows or tenant not in (None, rows[0].tenant):
+            raise NotFoundError(f"There is no run {run}. `remit runs` lists them.")
+        return rows[0]
+
+    def runs(self, limit: int, **equal_to: str | None) -> list[Row[Any]]:
+        """The newest runs whose columns have the given values."""
+        conditions = [runs.c[name] == value for name, value in equal_to.items() if value is not None]
+        return self._rows(select(runs).where(*conditions).order_by(runs.c.id.desc()).limit(limit))
+
+    def thread(self, tenant: str, thread: str) -> Row[Any] | None:
+        rows = self._rows(select(threads).where(threads.c.tenant == tenant, threads.c.id == thread))
+        return rows[0] if rows else None
+
+    def turns_before(self, tenant: str, thread: str, turn: int) -> list[RunState]:
+        """A thread's earlier runs, oldest first, without the erased ones."""
+        earlier = (runs.c.tenant == tenant) & (runs.c.thread == thread) & (runs.c.turn < turn) & ~runs.c.erased
+        rows = self._rows(select(runs.c.id).where(earlier).order_by(runs.c.turn)) if turn > 1 else []
+        return [self.state(row.id) for row in rows]
+
+    def run_of_wait(self, wait: str, tenant: str | None = None) -> str:
+        rows = self._rows(select(waits).where(waits.c.id == wait))
+        if not rows or tenant not in (None, rows[0].tenant):
+            raise NotFoundError(f"There is no approval or question {wait}. `remit approvals` lists the pending ones.")
+        return str(rows[0].run)
+
+    def runs_with_pending_waits(self, tenant: str | None = None) -> list[str]:
+        query = select(waits.c.run).where(waits.c.pending == True).order_by(waits.c.opened_at)  # noqa: E712
+        rows = self._rows(query if tenant is None else query.where(waits.c.tenant == tenant))
+        return list(dict.fromkeys(row.run for row in rows))
+
+    def links(self, run: str, after: int = 0) -> list[Link]:
+        return [Link._make(row) for row in self._rows(_LINKS.where(events.c.run == run, events.c.seq > after))]
+
+    def records(self, run: str, after: int = 0) -> list[Record]:
+        links = self.links(run, after)
+        if not links:
+            self.run(run)
+        return decode_all(run, links)
+
+    def state(self, run: str) -> RunState:
+        return RunState.fold(run, self.records(run))
+
+    def latest_seal(self, run: str) -> Row[Any] | None:
+        rows = self._rows(select(seals).where(seals.c.run == run).order_by(seals.c.seq.desc()).limit(1))
+        return rows[0] if rows else None
+
+    def _rows(self, query: Select[Any]) -> list[Row[Any]]:
+        with self.database.read() as connection:
+            return list(connection.execute(query))
+
+
+def decode_all(run: str, links: list[Link]) -> list[Record]:
+    if links and links[0].body is None:
+        raise ErasedError(run)
+    return [decode(link) for link in links]

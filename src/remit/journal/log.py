@@ -1,0 +1,171 @@
+"""One run, open for writing. Events are staged, folded at once, and made durable together by `commit`."""
+
+import asyncio
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import suppress
+
+from remit.core import events as ev
+from remit.core.ids import now_ms
+from remit.core.state import RunState
+from remit.journal import chain
+from remit.journal.append import Append, StaleError
+from remit.journal.journal import Journal, decode_all
+from remit.journal.leases import Lease, LeaseLostError
+from remit.journal.seals import make_seal
+
+Staged = tuple[ev.Record, bytes]
+
+
+class RunLog:
+    """`state` is replaced when someone else has appended, so never keep a part of it across a commit."""
+
+    state: RunState
+
+    def __init__(self, journal: Journal, run: str, lease: Lease | None) -> None:
+        self.journal = journal
+        self.run = run
+        self.lease = lease
+        self.listeners: list[Callable[[ev.Record], None]] = []
+        self._head = chain.GENESIS
+        self._durable = 0
+        self._staged: list[Staged] = []
+        self._committing = asyncio.Lock()
+        self._broken: BaseException | None = None
+
+    @classmethod
+    async def create(cls, journal: Journal, run: str, started: ev.RunStarted) -> "RunLog":
+        """Record a new run, with its lease already held."""
+        log = cls(journal, run, Lease(run, epoch=1))
+        event, body = log._masked(started)
+        record = ev.Record(1, now_ms(), event)
+        log.state = RunState(run, record)
+        log._staged.append((record, body))
+        await log.commit()
+        assert log.lease is not None
+        journal.leases.keep(log.lease)
+        return log
+
+    @classmethod
+    def open(cls, journal: Journal, run: str, *, drive: bool = False) -> "RunLog":
+        journal.run(run)
+        log = cls(journal, run, journal.leases.acquire(run) if drive else None)
+        try:
+            log._reload()
+        except BaseException:
+            log.close()
+            raise
+        return log
+
+    @classmethod
+    def decide(cls, journal: Journal, run: str, choose: Callable[[RunState], list[ev.Event]]) -> None:
+        """Append by compare-and-swap, without the lease. `choose` sees the current head, again if it moves."""
+        while True:
+            log = cls.open(journal, run)
+            log.stage(*choose(log.state))
+            with suppress(StaleError):
+                if log._staged:
+                    journal.database.write(log._take_staged())
+                return
+
+    def stage(self, *events: ev.Event) -> None:
+        for event in events:
+            masked, body = self._masked(event)
+            self._stage(masked, body, now_ms())
+
+    async def commit(self) -> None:
+        """Make what is staged durable. Tentative events may be dropped instead: look at `state` afterwards."""
+        async with self._committing:
+            if self._broken is not None:
+                raise self._broken
+            while self._staged:
+                batch = self._staged
+                append = self._take_staged()
+                written = self.journal.database.submit(append)
+                try:
+                    with suppress(Exception):
+                        await asyncio.wrap_future(written)
+                finally:
+                    # Even when cancelled: the write goes on, and this log has to know how it ended.
+                    self._settle(written, append, batch)
+
+    async def refresh(self) -> None:
+        """Take in what others have appended. Raises LeaseLostError if the run has another driver."""
+        async with self._committing:
+            row = self.journal.run(self.run)
+            if self.lease is not None and row.lease_epoch != self.lease.epoch:
+                self._broken = LeaseLostError(self.run)
+                raise self._broken
+            if row.head_seq > self._durable:
+                self._rebase(self._staged)
+
+    def is_durable(self, seq: int) -> bool:
+        return seq <= self._durable
+
+    def close(self) -> None:
+        if self.lease is not None:
+            self.journal.leases.release(self.lease)
+
+    def _masked(self, event: ev.Event) -> tuple[ev.Event, bytes]:
+        body, masker = chain.encode(event), self.journal.masker
+        if masker.finds(body.decode()):
+            event = event.model_validate(masker.mask(event.model_dump(mode="json")))
+            body = chain.encode(event)
+        return event, body
+
+    def _stage(self, event: ev.Event, body: bytes, at: int) -> None:
+        record = ev.Record(self.state.seq + 1, at, event)
+        self.state.apply(record)
+        self._staged.append((record, body))
+
+    def _take_staged(self) -> Append:
+        state, links, head = self.state, [], self._head
+        for record, body in self._staged:
+            links.append(chain.link(self.run, record, body, head))
+            head = links[-1].hash
+        at_rest = state.status != "running"
+        seal = None
+        if at_rest:
+            seal = make_seal(self.journal.keys, self.run, head, state.seq, state.status, state.intent_keys)
+        records = [record for record, _ in self._staged]
+        self._staged = []
+        epoch = None
+        if self.lease is not None:
+            epoch, self.lease.seen = self.lease.epoch, state.seq
+        # The lease goes in the same compare-and-swap, so no decision can slip in unseen before it.
+        release = at_rest and epoch is not None
+        return Append(self.run, state.started, records, links, state.status, seal, epoch, release)
+
+    def _settle(self, written: Future[None], append: Append, batch: list[Staged]) -> None:
+        error = written.exception()
+        if isinstance(error, StaleError):
+            self._rebase(batch + self._staged)
+        elif error is not None:
+            self._broken = error
+            raise error
+        else:
+            self._head, self._durable = append.links[-1].hash, append.links[-1].seq
+            if append.release and self.lease is not None:
+                self.journal.leases.forget(self.lease)
+            self._announce(list(append.records))
+
+    def _rebase(self, unwritten: list[Staged]) -> None:
+        known = self._durable
+        self._announce(self._reload()[known:])
+        for record, body in unwritten:
+            if not record.event.tentative:
+                self._stage(record.event, body, record.at)
+
+    def _reload(self) -> list[ev.Record]:
+        links = self.journal.links(self.run)
+        records = decode_all(self.run, links)
+        self.state = RunState.fold(self.run, records)
+        self._head, self._durable, self._staged = links[-1].hash, links[-1].seq, []
+        if self.lease is not None:
+            self.lease.seen = self._durable
+        return records
+
+    def _announce(self, records: list[ev.Record]) -> None:
+        for record in records:
+            for listener in self.listeners:
+                listener(record)

@@ -1,0 +1,77 @@
+"""The first journal."""
+
+from alembic import op
+from sqlalchemy import BigInteger, Boolean, Column, Integer, LargeBinary, String, Text
+
+revision = "0001"
+down_revision = None
+
+
+def upgrade() -> None:
+    op.create_table(
+        "threads",
+        Column("tenant", String, primary_key=True),
+        Column("id", String, primary_key=True),
+        Column("user", String, nullable=False),
+        Column("created_at", BigInteger, nullable=False),
+        Column("turns", Integer, nullable=False),
+        Column("active_run", String),
+    )
+    op.create_table(
+        "runs",
+        Column("id", String, primary_key=True),
+        Column("tenant", String, nullable=False),
+        Column("user", String, nullable=False),
+        Column("thread", String, nullable=False),
+        Column("turn", Integer, nullable=False),
+        Column("parent", String),
+        Column("kind", String, nullable=False),
+        Column("status", String, nullable=False),
+        Column("erased", Boolean, nullable=False),
+        Column("created_at", BigInteger, nullable=False),
+        Column("updated_at", BigInteger, nullable=False),
+        Column("head_seq", Integer, nullable=False),
+        Column("lease_epoch", Integer, nullable=False),
+        Column("lease_owner", String),
+        Column("lease_until", BigInteger),
+    )
+    op.create_index("runs_by_time", "runs", ["tenant", "created_at"])
+    op.create_index("runs_by_thread", "runs", ["tenant", "thread", "turn"], unique=True)
+    op.create_table(
+        "events",
+        Column("run", String, primary_key=True),
+        Column("seq", Integer, primary_key=True),
+        Column("tenant", String, nullable=False),
+        Column("version", Integer, nullable=False),
+        Column("type", String, nullable=False),
+        Column("at", BigInteger, nullable=False),
+        Column("commitment", LargeBinary, nullable=False),
+        Column("hash", LargeBinary, nullable=False),
+        Column("salt", LargeBinary),
+        Column("body", LargeBinary),
+    )
+    op.create_table(
+        "seals",
+        Column("run", String, primary_key=True),
+        Column("seq", Integer, primary_key=True),
+        Column("tenant", String, nullable=False),
+        Column("envelope", Text, nullable=False),
+    )
+    op.create_table(
+        "waits",
+        Column("id", String, primary_key=True),
+        Column("tenant", String, nullable=False),
+        Column("run", String, nullable=False),
+        Column("kind", String, nullable=False),
+        Column("pending", Boolean, nullable=False),
+        Column("opened_at", BigInteger, nullable=False),
+    )
+    op.create_index("waits_pending", "waits", ["pending", "tenant", "opened_at"])
+    op.create_index("waits_by_run", "waits", ["run"])
+    op.create_table(
+        "blob_refs",
+        Column("run", String, primary_key=True),
+        Column("digest", String, primary_key=True),
+        Column("tenant", String, nullable=False),
+    )
+    op.create_index("blob_refs_by_digest", "blob_refs", ["tenant", "digest"])

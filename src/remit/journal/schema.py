@@ -1,0 +1,88 @@
+"""The tables. A change here needs a migration, and a new `REVISION`."""
+
+from sqlalchemy import BigInteger, Boolean, Column, Index, Integer, LargeBinary, MetaData, String, Table, Text
+
+REVISION = "0001"
+
+metadata = MetaData()
+
+threads = Table(
+    "threads",
+    metadata,
+    Column("tenant", String, primary_key=True),
+    Column("id", String, primary_key=True),
+    Column("user", String, nullable=False),
+    Column("created_at", BigInteger, nullable=False),
+    Column("turns", Integer, nullable=False),
+    Column("active_run", String),
+)
+
+runs = Table(
+    "runs",
+    metadata,
+    Column("id", String, primary_key=True),
+    Column("tenant", String, nullable=False),
+    Column("user", String, nullable=False),
+    Column("thread", String, nullable=False),
+    Column("turn", Integer, nullable=False),
+    Column("parent", String),
+    Column("kind", String, nullable=False),
+    Column("status", String, nullable=False),
+    Column("erased", Boolean, nullable=False),
+    Column("created_at", BigInteger, nullable=False),
+    Column("updated_at", BigInteger, nullable=False),
+    Column("head_seq", Integer, nullable=False),
+    Column("lease_epoch", Integer, nullable=False),
+    Column("lease_owner", String),
+    Column("lease_until", BigInteger),
+    Index("runs_by_time", "tenant", "created_at"),
+    Index("runs_by_thread", "tenant", "thread", "turn", unique=True),
+)
+
+# Everything but `salt` and `body` is the header. Erasing sets those two to NULL.
+events = Table(
+    "events",
+    metadata,
+    Column("run", String, primary_key=True),
+    Column("seq", Integer, primary_key=True),
+    Column("tenant", String, nullable=False),
+    Column("version", Integer, nullable=False),
+    Column("type", String, nullable=False),
+    Column("at", BigInteger, nullable=False),
+    Column("commitment", LargeBinary, nullable=False),
+    Column("hash", LargeBinary, nullable=False),
+    Column("salt", LargeBinary),
+    Column("body", LargeBinary),
+)
+
+seals = Table(
+    "seals",
+    metadata,
+    Column("run", String, primary_key=True),
+    Column("seq", Integer, primary_key=True),
+    Column("tenant", String, nullable=False),
+    Column("envelope", Text, nullable=False),
+)
+
+# An index of wait events, so that pending ones can be listed without folding every run.
+waits = Table(
+    "waits",
+    metadata,
+    Column("id", String, primary_key=True),
+    Column("tenant", String, nullable=False),
+    Column("run", String, nullable=False),
+    Column("kind", String, nullable=False),
+    Column("pending", Boolean, nullable=False),
+    Column("opened_at", BigInteger, nullable=False),
+    Index("waits_pending", "pending", "tenant", "opened_at"),
+    Index("waits_by_run", "run"),
+)
+
+blob_refs = Table(
+    "blob_refs",
+    metadata,
+    Column("run", String, primary_key=True),
+    Column("digest", String, primary_key=True),
+    Column("tenant", String, nullable=False),
+    Index("blob_refs_by_digest", "tenant", "digest"),
+)

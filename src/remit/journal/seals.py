@@ -1,0 +1,70 @@
+"""A seal signs a run's head: a DSSE envelope around an in-toto statement that holds no content."""
+
+import base64
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
+
+from remit.journal.keys import KeyStore, PublicKeys, signed_by
+
+PAYLOAD_TYPE = "application/vnd.in-toto+json"
+STATEMENT_TYPE = "https://in-toto.io/Statement/v1"
+PREDICATE_TYPE = "urn:remit:seal:v1"
+
+
+@dataclass(frozen=True)
+class Seal:
+    run: str
+    head: bytes
+    events: int
+    status: str
+    key: str
+    # Vouched for by the seal, so that one public key is enough to check a whole run.
+    intent_keys: PublicKeys
+
+
+def make_seal(keys: KeyStore, run: str, head: bytes, events: int, status: str, intent_keys: Iterable[str]) -> str:
+    known = keys.public_keys("intent")
+    vouched = {name: known[name].public_bytes_raw().hex() for name in sorted(intent_keys) if name in known}
+    statement = {
+        "_type": STATEMENT_TYPE,
+        "subject": [{"name": run, "digest": {"sha256": head.hex()}}],
+        "predicateType": PREDICATE_TYPE,
+        "predicate": {"events": events, "status": status, "intentKeys": vouched},
+    }
+    payload = json.dumps(statement, separators=(",", ":")).encode()
+    key = keys.signing_key("seal")
+    signature = {"keyid": key.id, "sig": base64.b64encode(key.private.sign(_signed_bytes(payload))).decode()}
+    envelope = {"payloadType": PAYLOAD_TYPE, "payload": base64.b64encode(payload).decode(), "signatures": [signature]}
+    return json.dumps(envelope)
+
+
+def open_seal(envelope: str | bytes, trusted: PublicKeys) -> Seal:
+    """Raises ValueError unless one of the trusted keys signed it."""
+    try:
+        parsed = json.loads(envelope)
+        payload = base64.b64decode(parsed["payload"], validate=True)
+        (entry,) = parsed["signatures"]
+        signature = base64.b64decode(entry["sig"], validate=True)
+        if parsed["payloadType"] != PAYLOAD_TYPE:
+            raise ValueError
+    except (ValueError, KeyError, TypeError, RecursionError):
+        raise ValueError("the seal is not a DSSE envelope with one signature") from None
+    signer = next((name for name, key in trusted.items() if signed_by(key, signature, _signed_bytes(payload))), None)
+    if signer is None:
+        raise ValueError("no trusted key signed the seal; pass the signer's public key (`remit key`) with --key")
+    statement = json.loads(payload)
+    if statement.get("predicateType") != PREDICATE_TYPE:
+        raise ValueError(f"the seal is a {statement.get('predicateType')}, and this Remit reads {PREDICATE_TYPE}")
+    (subject,), facts = statement["subject"], statement["predicate"]
+    vouched = {
+        name: Ed25519PublicKey.from_public_bytes(bytes.fromhex(raw)) for name, raw in facts["intentKeys"].items()
+    }
+    head = bytes.fromhex(subject["digest"]["sha256"])
+    return Seal(subject["name"], head, facts["events"], facts["status"], signer, vouched)
+
+
+def _signed_bytes(payload: bytes) -> bytes:
+    return b"DSSEv1 %d %b %d %b" % (len(PAYLOAD_TYPE), PAYLOAD_TYPE.encode(), len(payload), payload)

@@ -1,0 +1,97 @@
+"""Converts a SmolLM2 checkpoint from safetensors to a quantized GGUF, without PyTorch."""
+
+import json
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import gguf
+import numpy as np
+
+# Four bits cost the smaller models too much of their quality.
+_FOUR_BITS_FROM_WIDTH = 2048
+
+
+def can_convert(folder: Path) -> bool:
+    """Whether this is a Llama with SmolLM2's tokenizer, the only kind that `convert` describes correctly."""
+    config, tokenizer = _read(folder / "config.json"), _read(folder / "tokenizer.json")
+    steps = [step["type"] for step in (tokenizer.get("pre_tokenizer") or {}).get("pretokenizers", [])]
+    return config.get("model_type") == "llama" and not config.get("rope_scaling") and steps == ["Digits", "ByteLevel"]
+
+
+def convert(folder: Path, target: Path, advance: Callable[[int], None]) -> None:
+    """`advance` is told how many bytes of the checkpoint have just been converted."""
+    config = _read(folder / "config.json")
+    writer = gguf.GGUFWriter(target, "llama")
+    _describe_model(writer, config)
+    _describe_tokenizer(writer, folder, config)
+    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
+    heads = {"q_proj": config["num_attention_heads"], "k_proj": config["num_key_value_heads"]}
+    for name, weights, size in _tensors(folder):
+        if count := heads.get(name.split(".")[-2]):
+            # llama.cpp rotates neighbouring pairs, where Transformers pairs the two halves of a head.
+            weights = weights.reshape(count, 2, -1, weights.shape[1]).swapaxes(1, 2).reshape(weights.shape)
+        stored = names.get_name(name, try_suffixes=(".weight",))
+        if weights.ndim == 1:
+            writer.add_tensor(stored, weights)
+        else:
+            coarse = config["hidden_size"] >= _FOUR_BITS_FROM_WIDTH and ".layers." in name
+            kind = gguf.GGMLQuantizationType.Q4_0 if coarse else gguf.GGMLQuantizationType.Q8_0
+            writer.add_tensor(stored, gguf.quants.quantize(weights, kind), raw_dtype=kind)
+        advance(size)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+
+
+def _describe_model(writer: Any, config: dict[str, Any]) -> None:
+    writer.add_context_length(config["max_position_embeddings"])
+    writer.add_embedding_length(config["hidden_size"])
+    writer.add_block_count(config["num_hidden_layers"])
+    writer.add_feed_forward_length(config["intermediate_size"])
+    writer.add_head_count(config["num_attention_heads"])
+    writer.add_head_count_kv(config["num_key_value_heads"])
+    writer.add_rope_dimension_count(config["hidden_size"] // config["num_attention_heads"])
+    writer.add_rope_freq_base(float(config["rope_theta"]))
+    writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
+
+
+def _describe_tokenizer(writer: Any, folder: Path, config: dict[str, Any]) -> None:
+    tokenizer = _read(folder / "tokenizer.json")
+    vocabulary = tokenizer["model"]["vocab"]
+    tokens = sorted(vocabulary, key=vocabulary.get)
+    special = {token["content"] for token in tokenizer["added_tokens"] if token["special"]}
+    writer.add_tokenizer_model("gpt2")
+    writer.add_tokenizer_pre("smollm")
+    writer.add_token_list(tokens)
+    writer.add_token_types([gguf.TokenType.CONTROL if token in special else gguf.TokenType.NORMAL for token in tokens])
+    writer.add_token_merges(
+        [pair if isinstance(pair, str) else " ".join(pair) for pair in tokenizer["model"]["merges"]]
+    )
+    writer.add_bos_token_id(config["bos_token_id"])
+    writer.add_eos_token_id(config["eos_token_id"])
+    writer.add_add_bos_token(False)
+    writer.add_chat_template(_read(folder / "tokenizer_config.json")["chat_template"])
+
+
+def _tensors(folder: Path) -> Iterator[tuple[str, Any, int]]:
+    for path in sorted(folder.glob("*.safetensors")):
+        with path.open("rb") as file:
+            index = json.loads(file.read(int.from_bytes(file.read(8), "little")))
+            index.pop("__metadata__", None)
+            base = file.tell()
+            for name, entry in index.items():
+                start, end = entry["data_offsets"]
+                file.seek(base + start)
+                yield name, _as_float32(file.read(end - start), entry["dtype"]).reshape(entry["shape"]), end - start
+
+
+def _as_float32(data: bytes, dtype: str) -> Any:
+    if dtype == "BF16":  # The upper half of a float32. NumPy has no such type.
+        return (np.frombuffer(data, np.uint16).astype(np.uint32) << 16).view(np.float32)
+    return np.frombuffer(data, {"F16": np.float16, "F32": np.float32}[dtype]).astype(np.float32)
+
+
+def _read(path: Path) -> dict[str, Any]:
+    return dict(json.loads(path.read_bytes()))

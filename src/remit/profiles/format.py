@@ -1,0 +1,116 @@
+"""The fields of an AgentProfile. Unknown keys are mistakes, except inside open maps."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt
+from pydantic.alias_generators import to_camel
+
+Permission = Literal["allow", "ask", "deny"]
+Permissions = dict[str, Permission | dict[str, Permission]]
+OpenMap = dict[str, Any]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True, frozen=True, alias_generator=to_camel, defer_build=True)
+
+
+class Prompt(Section):
+    system_prompt: str | None = None
+    append_system_prompt: str | None = None
+    instructions: list[str] = []
+
+
+class ModelHints(Section):
+    default: str | None = None
+    small: str | None = None
+    provider: str | None = None
+    metadata: OpenMap = {}
+    reasoning_effort: Literal["none", "minimal", "low", "medium", "high", "xhigh", "ultracode"] | None = None
+    max_visible_output_tokens: PositiveInt | None = None
+    max_reasoning_tokens: PositiveInt | None = None
+    max_total_output_tokens: PositiveInt | None = None
+
+
+class Resources(Section):
+    files: list[OpenMap] = []
+    skills: list[OpenMap] = []
+    tools: list[OpenMap] = []
+    agents: list[OpenMap] = []
+    commands: list[OpenMap] = []
+    knowledge: list[OpenMap] = []
+    instructions: str | OpenMap | None = None
+    fail_on_error: bool | None = None
+
+
+class Budget(Section):
+    turns: PositiveInt = 50
+    seconds: PositiveFloat = 1800
+    usd: Annotated[str, Field(pattern=r"^\d+(\.\d+)?$")] | None = None
+    tokens: PositiveInt | None = None
+    tool_calls: Annotated[int, Field(ge=0)] | None = None
+    consecutive_errors: PositiveInt = 3
+    identical_turns: Annotated[int, Field(ge=2)] = 3
+
+
+class Network(Section):
+    allow: list[str] = []
+    download: list[str] = []
+
+
+class Workspace(Section):
+    memory_mb: PositiveInt | None = None
+    disk_mb: PositiveInt | None = None
+    processes: PositiveInt | None = None
+    keep: list[str] = []
+
+
+class Provenance(Section):
+    mode: Literal["traced", "strict", "off"] = "traced"
+    exempt: list[str] = []
+
+
+class Approvals(Section):
+    expiry_seconds: Annotated[float, Field(gt=0, le=10 * 365 * 86400)] = 14 * 86400
+
+
+class Stop(Section):
+    review: bool = False
+
+
+class RemitFields(Section):
+    budget: Budget = Field(default_factory=Budget)
+    network: Network = Field(default_factory=Network)
+    workspace: Workspace = Field(default_factory=Workspace)
+    policy: str | None = None
+    provenance: Provenance = Field(default_factory=Provenance)
+    approvals: Approvals = Field(default_factory=Approvals)
+    output: OpenMap | None = None
+    stop: Stop = Field(default_factory=Stop)
+
+
+class Extensions(Section):
+    model_config = ConfigDict(extra="allow")
+    remit: RemitFields = Field(default_factory=RemitFields)
+
+
+class AgentProfile(Section):
+    name: str | None = None
+    description: str | None = None
+    version: str | None = None
+    tags: list[str] = []
+    prompt: Prompt = Field(default_factory=Prompt)
+    model: ModelHints = Field(default_factory=ModelHints)
+    harness: str | None = None
+    tools: dict[str, bool] = {}
+    permissions: Permissions = {}
+    mcp: dict[str, OpenMap] = {}
+    connections: list[OpenMap] = []
+    subagents: dict[str, OpenMap] = {}
+    modes: dict[str, OpenMap] = {}
+    resources: Resources = Field(default_factory=Resources)
+    hooks: dict[str, list[OpenMap]] = {}
+    confidential: OpenMap | None = None
+    seats: list[OpenMap] = []
+    proxy_secrets: list[OpenMap] = []
+    metadata: OpenMap = {}
+    extensions: Extensions = Field(default_factory=Extensions)

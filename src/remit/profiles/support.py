@@ -1,0 +1,25 @@
+"""Fields that a profile may validly hold but that Remit does not act on. None is silently ignored."""
+
+from remit.profiles.format import AgentProfile
+
+
+def unsupported_fields(profile: AgentProfile) -> list[str]:
+    own = profile.extensions.remit
+    asked = {
+        "harness": profile.harness,
+        "model.reasoningEffort": profile.model.reasoning_effort,
+        "model.maxReasoningTokens": profile.model.max_reasoning_tokens,
+        "mcp": profile.mcp,
+        "connections": profile.connections,
+        "subagents": profile.subagents,
+        "modes": profile.modes,
+        "resources": profile.resources.model_dump(exclude_defaults=True),
+        "hooks": profile.hooks,
+        "confidential": profile.confidential,
+        "seats": profile.seats,
+        "proxySecrets": profile.proxy_secrets,
+        "extensions.remit.budget.usd": own.budget.usd,
+        "extensions.remit.network": own.network.allow or own.network.download,
+        "extensions.remit.workspace": own.workspace.model_dump(exclude_defaults=True),
+    }
+    return [path for path, value in asked.items() if value]

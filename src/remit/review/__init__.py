@@ -1,0 +1,1 @@
+"""The document review workflow. It uses only Remit's public API."""

@@ -1,0 +1,35 @@
+"""The limits that end a run. Time is kept by the driver, and tool calls by the gate."""
+
+from remit.core.errors import RunError
+from remit.core.state import RunState, Turn
+from remit.profiles.format import Budget
+
+
+def check_budget(state: RunState, budget: Budget) -> None:
+    """Raise unless the model may be asked again."""
+    if state.replies + len(state.open_requests) >= budget.turns:
+        raise exceeded("turns", f"used all of its {budget.turns} model turns")
+    if budget.tokens is not None and state.input_tokens + state.output_tokens >= budget.tokens:
+        raise exceeded("tokens", f"used all of its {budget.tokens} tokens")
+    recent = state.turns[-budget.consecutive_errors :]
+    if len(recent) == budget.consecutive_errors and not any(map(_made_progress, recent)):
+        raise exceeded("consecutiveErrors", f"had {len(recent)} turns in a row in which no call completed")
+    recent = state.turns[-budget.identical_turns :]
+    if len(recent) == budget.identical_turns and all(_same(turn, recent[0]) for turn in recent[1:]):
+        raise exceeded("identicalTurns", f"had {len(recent)} identical turns in a row")
+
+
+def exceeded(limit: str, what: str) -> RunError:
+    step = f"Raise extensions.remit.budget.{limit} in the profile, or use `remit retry` with another model."
+    return RunError("budget", limit, f"The run {what}. {step}")
+
+
+def _made_progress(turn: Turn) -> bool:
+    return any(call.final.status == "completed" for call in turn.calls)
+
+
+def _same(one: Turn, other: Turn) -> bool:
+    def proposals(turn: Turn) -> list[object]:
+        return [(call.tool, call.arguments, call.proposed.unparsed) for call in turn.calls] or [turn.reply.text]
+
+    return proposals(one) == proposals(other)

@@ -1,0 +1,98 @@
+"""What a person decides about a waiting call. These only record; a driver acts on them."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from remit.core.canonical import check_strict, clean_text
+from remit.core.errors import ConflictError, NotFoundError, UsageError
+from remit.core.events import Event, Outcome, WaitClosed
+from remit.core.ids import iso_time, now_ms
+from remit.core.state import RunState, Wait
+from remit.core.transitions import ENDED, WAIT_OUTCOMES
+from remit.gate.validate import Validator, propose
+from remit.journal.journal import Journal
+from remit.journal.log import RunLog
+from remit.journal.process import describe_process, is_dead
+from remit.runtime.start import check_name, local_user
+
+MAX_NOTE_CHARS = 100_000
+_HOW = {"approval": "approve or reject", "sign_off": "approve or reject", "question": "answer", "doubt": "resolve"}
+
+
+def approve(journal: Journal, wait: str, by: str | None, edit: Mapping[str, Any] | None = None) -> str:
+    """Returns the run's id, as the other decisions do."""
+    return _decide(journal, wait, "approved" if edit is None else "edited", by, edit=edit)
+
+
+def reject(journal: Journal, wait: str, by: str | None, reason: str | None) -> str:
+    return _decide(journal, wait, "rejected", by, reason)
+
+
+def answer(journal: Journal, wait: str, by: str | None, text: str) -> str:
+    if not text.strip():
+        raise UsageError("The answer is empty. Give one, or reject the question.")
+    return _decide(journal, wait, "answered", by, text)
+
+
+def resolve(journal: Journal, run: str, call: str, by: str | None, *, done: bool, force: bool = False) -> str:
+    state = journal.state(run)
+    if call not in state.calls:
+        raise NotFoundError(f"{run} has no call {call}. `remit show {run}` lists its calls.")
+    doubted = state.calls[call]
+    wait = state.wait_on(doubted)
+    if wait is None or wait.opened.kind != "doubt" or doubted.started is None:
+        step = f" Run `remit resume {run}` first." if doubted.status == "running" and state.status not in ENDED else ""
+        raise ConflictError(f"{call} is {doubted.status}, and not in doubt.{step}")
+    if not done and not force and not is_dead(doubted.started.driver):
+        raise ConflictError(
+            f"{call} was started by {describe_process(doubted.started.driver)}, which may still carry it out. "
+            "End that process first, or override this with --force."
+        )
+    return _decide(journal, wait.opened.wait, "done" if done else "not_done", by)
+
+
+def _decide(
+    journal: Journal,
+    wait: str,
+    outcome: Outcome,
+    by: str | None,
+    note: str | None = None,
+    edit: Mapping[str, Any] | None = None,
+) -> str:
+    if note is not None and len(note) > MAX_NOTE_CHARS:
+        raise UsageError(f"The text is longer than {MAX_NOTE_CHARS:,} characters. Shorten it.")
+    person = check_name(local_user() if by is None else by, "person's name")
+    closed = WaitClosed(wait=wait, outcome=outcome, by=person, note=note and clean_text(note))
+
+    def choose(state: RunState) -> list[Event]:
+        pending = _pending(state, wait, outcome)
+        return [closed] if edit is None else [closed, _edited(state, pending, edit)]
+
+    run = journal.run_of_wait(wait)
+    RunLog.decide(journal, run, choose)
+    return run
+
+
+def _pending(state: RunState, name: str, outcome: Outcome) -> Wait:
+    wait = state.waits[name]
+    if wait.closed is not None:
+        raise ConflictError(f"{name} is no longer pending: {wait.closed.outcome} by {wait.closed.by}.")
+    if outcome not in WAIT_OUTCOMES[wait.opened.kind]:
+        raise UsageError(f"{name} cannot be {outcome}. Use {_HOW[wait.opened.kind]} on it.")
+    if outcome != "rejected" and wait.opened.expires_at is not None and wait.expired(now_ms()):
+        when = iso_time(wait.opened.expires_at)
+        raise ConflictError(f"{name} expired at {when}. `remit resume {state.id}` asks afresh.")
+    return wait
+
+
+def _edited(state: RunState, wait: Wait, edit: Mapping[str, Any]) -> Event:
+    """A slip in the edit is refused here, while the approval is still pending. The gate validates it again."""
+    call = state.calls[wait.opened.call]
+    try:
+        check_strict(arguments := dict(edit))
+    except (ValueError, TypeError) as error:
+        raise UsageError(f"The edit must be a JSON object of the call's whole arguments: {error}.") from None
+    if problems := Validator(state.effective["tools"][call.tool]["schema"], call.tool).problems(arguments):
+        raise UsageError(f"The edit does not fit {call.tool}: {problems}. Give the call's whole arguments.")
+    return propose(call.tool, json.dumps(arguments), replaces=call.id)

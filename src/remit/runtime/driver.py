@@ -1,0 +1,128 @@
+"""Drives one run, under its lease, until it ends or waits."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Protocol
+
+from remit.core import events as ev
+from remit.core.canonical import clean_text, digest
+from remit.core.errors import RemitError, RunError
+from remit.gate import record
+from remit.gate.gate import Gate
+from remit.journal.log import RunLog
+from remit.runtime.budget import exceeded
+from remit.runtime.flow import WorkflowRunner
+from remit.runtime.home import Home
+from remit.runtime.loop import AgentLoop
+from remit.runtime.services import Services
+from remit.runtime.setup import Plan
+from remit.runtime.start import deliver_inputs
+
+
+class Engine(Protocol):
+    async def advance(self) -> ev.RunEnded | None: ...
+
+
+class Driver:
+    def __init__(self, home: Home, plan: Plan, log: RunLog, on_text: Callable[[str], None]) -> None:
+        self._home = home
+        self._plan = plan
+        self._log = log
+        self._on_text = on_text
+        self._services = Services(home, plan.setup, log)
+        self._changed = asyncio.Event()
+
+    async def drive(self, *, resumed: bool) -> None:
+        log = self._log
+        try:
+            engine = self._begin(resumed)
+            ending: ev.RunEnded | None = None
+            while True:
+                ending = ending or await self._advance(engine)
+                await self._services.close()
+                if ending is not None:
+                    end_run(log, ending)
+                elif log.state.cancelled_by is None and is_blocked(log):
+                    log.stage(ev.RunPaused())
+                await log.commit()
+                if log.state.status != "running":  # Otherwise a decision came first, and the run goes on.
+                    return
+        except asyncio.CancelledError:
+            # The run can be resumed, as after a crash. Keep the results that have already come in.
+            with suppress(RemitError):
+                await log.commit()
+            raise
+        finally:
+            await self._services.close()
+            if self._plan.owns_model:
+                await self._plan.model.aclose()
+            log.close()
+
+    def _begin(self, resumed: bool) -> Engine:
+        log, plan, started = self._log, self._plan, self._log.state.started
+        assert log.lease is not None
+        loop = asyncio.get_running_loop()
+        log.lease.on_change = lambda: loop.call_soon_threadsafe(self._changed.set)
+        log.listeners.append(lambda new: self._changed.set() if isinstance(new.event, ev.CancelRequested) else None)
+        deliver_inputs(self._home, log.run, started)
+        gate = Gate(log, plan.authority, self._services)
+        if resumed:
+            effective = plan.effective()
+            changed = effective != log.state.effective
+            log.stage(
+                ev.RunResumed(effective=effective, effective_digest=digest(effective)) if changed else ev.RunResumed()
+            )
+            gate.recover()
+        earlier = self._home.journal.turns_before(started.tenant, started.thread, started.turn)
+        if started.kind == "workflow":
+            return WorkflowRunner(log, plan, gate, earlier)
+        return AgentLoop(log, plan, gate, earlier, self._on_text)
+
+    async def _advance(self, engine: Engine) -> ev.RunEnded | None:
+        """Let the engine work until it stops, the run is cancelled or its time is up."""
+        log, seconds = self._log, self._plan.authority.settings.budget.seconds
+        work = asyncio.create_task(engine.advance())
+        work.add_done_callback(lambda _: self._changed.set())
+        try:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(seconds - log.state.active_ms / 1000):
+                    while not work.done() and log.state.cancelled_by is None:
+                        await self._changed.wait()
+                        self._changed.clear()
+                        if not work.done():
+                            await log.refresh()
+        finally:
+            work.cancel()
+            await asyncio.wait([work])
+        try:
+            if not work.cancelled():
+                return work.result()
+            if log.state.cancelled_by is not None:
+                return ev.RunEnded(status="cancelled")
+            raise exceeded("seconds", f"used all of its {seconds:g} seconds")
+        except RunError as error:
+            failure = ev.Failure(boundary=error.boundary, code=error.code, message=clean_text(str(error)))
+            return ev.RunEnded(status="failed", failure=failure)
+
+
+def is_blocked(log: RunLog) -> bool:
+    """Whether nothing can happen until a person decides."""
+    state = log.state
+    return bool(state.open_waits) and all(state.wait_on(call) for call in state.open_calls.values())
+
+
+def end_run(log: RunLog, ending: ev.RunEnded) -> None:
+    """Close every open call, so that the thread's history can go on. A write that was cut off stays in doubt."""
+    cause = "the run was cancelled" if ending.status == "cancelled" else "the run ended"
+    for wait in list(log.state.open_waits.values()):
+        if wait.opened.kind != "doubt":
+            log.stage(ev.WaitClosed(wait=wait.opened.wait, outcome="withdrawn", by="remit"))
+    for call in list(log.state.open_calls.values()):
+        if call.status == "running":
+            log.stage(record.interrupted(call, cause, may_repeat=False))
+        if call.status == "pending":
+            log.stage(ev.CallRefused(call=call.id, status="rejected", rule="ended", message=f"Not run: {cause}."))
+        elif call.status == "in_doubt" and log.state.wait_on(call) is None:
+            log.stage(record.doubt(call))
+    log.stage(ending)

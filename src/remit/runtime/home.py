@@ -1,0 +1,44 @@
+"""Remit's home: the folder that holds the journal, keys, workspaces and settings."""
+
+import hashlib
+import os
+from pathlib import Path
+
+from platformdirs import user_data_path
+from sqlalchemy import URL
+
+from remit.core.errors import UsageError
+from remit.core.redaction import Masker
+from remit.journal.blobs import tenant_folder
+from remit.journal.journal import Journal
+from remit.models.routes import KEY_SETTINGS
+from remit.runtime.settings import load_settings
+
+StrPath = str | os.PathLike[str]
+
+
+def default_home() -> Path:
+    return Path(os.environ.get("REMIT_HOME") or user_data_path("remit")).expanduser().absolute()
+
+
+class Home:
+    def __init__(self, path: StrPath | None = None, database: str | None = None, keys: StrPath | None = None) -> None:
+        self.path = default_home() if path is None else Path(path).expanduser().absolute()
+        try:
+            self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+            if self.path.stat().st_mode & 0o077:
+                self.path.chmod(0o700)
+        except OSError as error:
+            raise UsageError(f"Cannot use {self.path} as Remit's home: {error.strerror}. Set REMIT_HOME.") from None
+        self.settings = load_settings(self.path / "config.toml")
+        url = database or os.environ.get("REMIT_DATABASE_URL")
+        self.journal = Journal(
+            url or URL.create("sqlite", database=str(self.path / "journal.db")),
+            blobs=self.path / "blobs",
+            keys=Path(keys) if keys is not None else self.path / "keys",
+            masker=Masker({name: os.environ.get(name, "").strip() for name in KEY_SETTINGS}),
+        )
+
+    def workspace(self, tenant: str, thread: str) -> Path:
+        """The turns of a thread share their files."""
+        return self.path / "workspaces" / tenant_folder(tenant) / hashlib.sha256(thread.encode()).hexdigest()[:24]

@@ -1,0 +1,95 @@
+"""The agent loop: ask the model, pass its calls to the gate, and repeat until it answers.
+
+Each round starts from the run's state alone, so going on after a crash or a wait is the same as going on.
+"""
+
+import json
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from remit.core.errors import RunError
+from remit.core.events import AnswerRefused, RunEnded
+from remit.core.messages import Request
+from remit.core.results import jsonable
+from remit.core.state import RunState, Turn
+from remit.gate.gate import Gate
+from remit.journal.log import RunLog
+from remit.runtime.asking import ask_model, parse_answer
+from remit.runtime.setup import Plan
+from remit.runtime.transcript import Transcript
+from remit.tools.people import SIGN_OFF
+
+
+class AgentLoop:
+    def __init__(
+        self, log: RunLog, plan: Plan, gate: Gate, earlier: Sequence[RunState], on_text: Callable[[str], None]
+    ) -> None:
+        self._log = log
+        self._plan = plan
+        self._gate = gate
+        self._on_text = on_text
+        self._transcript = Transcript(plan.authority, earlier, log.state)
+        self._tools = [tool.spec for tool in plan.authority.offered]
+
+    async def advance(self) -> RunEnded | None:
+        """Go on until the run can end, or (None) has to wait for a person."""
+        while True:
+            await self._gate.settle(list(self._log.state.open_calls))
+            state = self._log.state
+            if state.open_waits:
+                return None
+            if state.open_calls:  # A decision arrived while the others ran.
+                continue
+            last = state.turns[-1] if state.turns else None
+            if last is None or last.calls or last.refusal is not None:
+                await self._take_turn()
+            elif ending := self._conclude(last):
+                return ending
+
+    async def _take_turn(self) -> None:
+        authority = self._plan.authority
+        hints = authority.fields.model
+        limit = hints.max_total_output_tokens or hints.max_visible_output_tokens
+        request = Request(self._transcript.messages(self._log.state), self._tools, authority.settings.output, limit)
+        reply = await ask_model(self._log, self._plan, request, self._on_text)
+        for proposal in reply.calls:
+            self._gate.propose(proposal.tool, proposal.arguments, opaque=jsonable(proposal.opaque))
+
+    def _conclude(self, turn: Turn) -> RunEnded | None:
+        """Judge a reply without calls. Returns None after sending it back, or on to a person."""
+        if turn.reply.finish == "refused":
+            raise RunError("model", "refused", f"The model declined to go on: {turn.reply.text or 'no reason given'}")
+        if turn.reply.finish == "length":
+            raise RunError("model", "cut_off", "The answer was cut off. Raise model.maxTotalOutputTokens, and retry.")
+        try:
+            output = self._output(turn.reply.text)
+            if self._plan.authority.settings.stop.review:
+                return self._reviewed(output)
+        except ValueError as error:
+            self._log.stage(AnswerRefused(message=f"Your answer was not accepted: {error}. Answer again."))
+            return None
+        return RunEnded(status="completed", output=output)
+
+    def _output(self, text: str) -> Any:
+        if not text.strip():
+            raise ValueError("it is empty")
+        if self._plan.output_validator is None:
+            return text
+        output = parse_answer(text, self._plan.output_validator)
+        if self._plan.setup.check_output is not None:
+            self._plan.setup.check_output(json.dumps(output))
+        return output
+
+    def _reviewed(self, output: Any) -> RunEnded | None:
+        step = f"sign-off of turn {len(self._log.state.turns)}"
+        call = self._log.state.step_calls.get(step)
+        if call is None:
+            self._gate.propose(SIGN_OFF.spec.name, json.dumps({"output": output}), step=step)
+            return None
+        if call.final.status != "completed":
+            raise ValueError(str(call.final.result).rstrip("."))
+        if "output" not in call.final.arguments:
+            raise ValueError(f"a person replaced it with {json.dumps(call.final.arguments)}")
+        signed = call.final.arguments["output"]
+        plain = isinstance(signed, str) and self._plan.output_validator is None
+        return RunEnded(status="completed", output=self._output(signed if plain else json.dumps(signed)))

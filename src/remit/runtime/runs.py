@@ -1,0 +1,114 @@
+"""Starting, resuming, retrying and cancelling: the ways to put a driver on a run."""
+
+import asyncio
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from remit.core import events as ev
+from remit.core.errors import ConflictError, UsageError
+from remit.core.state import RunState
+from remit.core.transitions import ENDED
+from remit.journal.leases import RunBusyError
+from remit.journal.log import RunLog
+from remit.profiles.profile import Profile, amended
+from remit.runtime.driver import Driver, end_run
+from remit.runtime.home import Home
+from remit.runtime.setup import Plan, Setup
+from remit.runtime.start import Order, start_run
+
+_CANCEL_WAIT_SECONDS = 15
+
+
+@dataclass(frozen=True)
+class Observer:
+    """Is shown each event once it is durable, and the provisional text of a reply as it is written."""
+
+    record: Callable[[str, ev.Record], None] = lambda run, record: None
+    text: Callable[[str, str], None] = lambda run, text: None
+
+
+async def start(home: Home, setup: Setup, order: Order, observer: Observer) -> RunState:
+    return await _start(home, Plan(home, setup), order, observer)
+
+
+async def resume(home: Home, setup: Setup, run: str, observer: Observer) -> RunState:
+    if home.journal.run(run).status in ENDED:
+        return home.journal.state(run)
+    log = RunLog.open(home.journal, run, drive=True)
+    try:
+        if log.state.status in ENDED:
+            return log.state
+        plan = _plan_for(home, setup, log.state, log.state.effective)
+        await plan.prepare()
+        return await _drive(home, plan, log, observer, resumed=True)
+    finally:
+        log.close()
+
+
+async def retry(
+    home: Home, setup: Setup, run: str, observer: Observer, budget: Mapping[str, Any] | None = None
+) -> RunState:
+    """Start a linked run in the same thread. It reuses every call and reply that finished."""
+    state = home.journal.state(run)
+    started = state.started
+    if state.status not in ("failed", "cancelled"):
+        step = "Start a new run." if state.status == "completed" else f"Use `remit resume {run}`."
+        raise ConflictError(f"{run} is {state.status}, and only a failed or cancelled run is retried. {step}")
+    if doubtful := next(iter(state.open_calls), None):
+        raise ConflictError(f"A call is in doubt. First say what happened: remit resolve {run} {doubtful} --done")
+    thread = home.journal.thread(started.tenant, started.thread)
+    if thread is not None and thread.turns != started.turn:
+        raise ConflictError(f"The thread has gone on since {run}. Retry its last run, which `remit runs` shows.")
+    profile = amended(Profile(state.effective["profile"]), budget=budget)
+    setup = replace(setup, profile=Profile(started.profile))
+    plan = _plan_for(home, setup, state, state.effective | {"profile": profile.to_dict()})
+    arguments = started.input if started.kind == "workflow" else None
+    order = Order(arguments, started.user, started.tenant, started.thread, parent=started.parent, retry_of=run)
+    return await _start(home, plan, order, observer)
+
+
+async def cancel(home: Home, run: str, by: str) -> None:
+    """Record the request, then end the run here unless a live driver does it first."""
+
+    def request(state: RunState) -> list[ev.Event]:
+        return [] if state.status in ENDED or state.cancelled_by else [ev.CancelRequested(by=by)]
+
+    RunLog.decide(home.journal, run, request)
+    deadline = time.monotonic() + _CANCEL_WAIT_SECONDS
+    while home.journal.run(run).status not in ENDED and time.monotonic() < deadline:
+        try:
+            log = RunLog.open(home.journal, run, drive=True)
+        except RunBusyError:
+            await asyncio.sleep(0.05)
+            continue
+        try:
+            if log.state.status not in ENDED:
+                log.stage(ev.RunResumed())
+                end_run(log, ev.RunEnded(status="cancelled"))
+                await log.commit()
+        finally:
+            log.close()
+
+
+def _plan_for(home: Home, setup: Setup, state: RunState, effective: dict[str, Any]) -> Plan:
+    if (setup.workflow is not None) != (state.started.kind == "workflow"):
+        raise UsageError(f"{state.id} was started by another kind of program ({state.started.kind}). Use that one.")
+    # Where commands run is part of the run's authority, so the run's own choice stands.
+    plan = Plan(home, replace(setup, sandbox=effective["sandbox"]), effective, state.started.launch.model)
+    if missing := [name for name in effective["tools"] if plan.authority.tool(name) is None]:
+        raise UsageError(f"{state.id} was granted {', '.join(missing)}. Pass the same tools again, or cancel the run.")
+    return plan
+
+
+async def _start(home: Home, plan: Plan, order: Order, observer: Observer) -> RunState:
+    log = await start_run(home, plan, order)
+    observer.record(log.run, ev.Record(1, log.state.started_at, log.state.started))
+    return await _drive(home, plan, log, observer, resumed=False)
+
+
+async def _drive(home: Home, plan: Plan, log: RunLog, observer: Observer, *, resumed: bool) -> RunState:
+    log.listeners.append(lambda record: observer.record(log.run, record))
+    await Driver(home, plan, log, lambda text: observer.text(log.run, text)).drive(resumed=resumed)
+    return log.state

@@ -1,0 +1,111 @@
+"""What a caller asks a run to be, and the effective profile that this resolves to."""
+
+import os
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from remit.core.errors import UsageError
+from remit.core.events import Launch
+from remit.core.messages import Model
+from remit.core.tool import Tool
+from remit.gate.authority import Authority
+from remit.gate.validate import Validator
+from remit.models.routes import open_route
+from remit.profiles.profile import Profile, fields_of, remit_fields
+from remit.profiles.support import unsupported_fields
+from remit.runtime.home import Home
+from remit.sandbox.backends import choose_backend
+from remit.tools.people import ASK_USER, SIGN_OFF
+from remit.tools.workspace import WORKSPACE_TOOLS, workspace_tools
+
+EFFECTIVE_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Setup:
+    profile: Profile  # As its author wrote it.
+    amended: Profile  # With what flags and arguments add.
+    tools: Sequence[Tool] = ()
+    builtins: Sequence[str] = ()
+    model: str | Model | None = None
+    sandbox: str = "auto"
+    mounts: Sequence[str] = ()
+    deps: Callable[..., Any] | None = None
+    tools_file: str | None = None
+    workflow: Callable[..., Awaitable[Any]] | None = None
+    # `module:name`, when another process can import the workflow.
+    workflow_origin: str | None = None
+    # Checks an answer further than its JSON Schema can, and raises ValueError.
+    check_output: Callable[[str], object] | None = field(default=None, repr=False)
+
+
+class Plan:
+    """A setup resolved against this machine, for one driver."""
+
+    def __init__(
+        self, home: Home, setup: Setup, stored: dict[str, Any] | None = None, route: str | None = None
+    ) -> None:
+        """A run that goes on keeps the profile and the grants of its `stored` effective profile."""
+        self.setup = setup
+        profile = setup.amended if stored is None else Profile(stored["profile"])
+        if unsupported := unsupported_fields(fields_of(profile)):
+            raise UsageError(f"Remit does not act on these profile fields: {', '.join(unsupported)}. Remove them.")
+        available = [*setup.tools, *_builtins(setup)]
+        self.authority = Authority(profile, available, _passed(setup, profile) if stored is None else stored["tools"])
+        schema = self.authority.settings.output
+        self.output_validator = None if schema is None else Validator(schema, "the output")
+        model = setup.model or route or default_route(home, profile)
+        self.owns_model = isinstance(model, str)
+        self.model = open_route(model) if isinstance(model, str) else model
+
+    async def prepare(self) -> None:
+        """Fail, if it is going to, before anything is recorded."""
+        own = {tool.spec.name.lower() for tool in self.setup.tools}
+        if any(name in self.authority.granted and name not in own for name in WORKSPACE_TOOLS):
+            choose_backend(self.setup.sandbox)
+        await self.model.prepare()
+
+    def effective(self) -> dict[str, Any]:
+        return {
+            "version": EFFECTIVE_VERSION,
+            "profile": self.authority.profile.to_dict(),
+            "tools": {tool.spec.name: tool.spec.definition() for tool in self.authority.granted.values()},
+            "models": self.model.describe(),
+            "sandbox": self.setup.sandbox,
+        }
+
+    def launch(self) -> Launch:
+        setup = self.setup
+        if setup.workflow is not None:
+            code_is_named = setup.workflow_origin is not None
+        else:
+            code_is_named = (not setup.tools or setup.tools_file is not None) and setup.deps is None
+        return Launch(
+            model=self.model.route,
+            sandbox=setup.sandbox,
+            tools_file=setup.tools_file,
+            workflow=setup.workflow_origin,
+            portable=code_is_named and self.owns_model,
+        )
+
+
+def _builtins(setup: Setup) -> list[Tool]:
+    """A caller's own tool hides a built-in of the same name."""
+    own = {tool.spec.name.lower() for tool in setup.tools}
+    if reserved := own & {ASK_USER.spec.name, SIGN_OFF.spec.name}:
+        raise UsageError(f"The tool name {min(reserved)} is Remit's own. Rename your tool.")
+    builtins = [*workspace_tools(confined=setup.sandbox != "none"), ASK_USER, SIGN_OFF]
+    if unknown := {name.lower() for name in setup.builtins} - {tool.spec.name for tool in builtins}:
+        raise UsageError(f"There is no built-in tool {min(unknown)!r}. They are: {', '.join(WORKSPACE_TOOLS)}.")
+    return [tool for tool in builtins if tool.spec.name not in own]
+
+
+def _passed(setup: Setup, profile: Profile) -> list[str]:
+    signs_off = setup.workflow is not None or remit_fields(profile).stop.review
+    people = [ASK_USER, SIGN_OFF] if signs_off else [ASK_USER]
+    return [*setup.builtins, *(tool.spec.name for tool in (*setup.tools, *people))]
+
+
+def default_route(home: Home, profile: Profile) -> str:
+    return os.environ.get("REMIT_MODEL") or fields_of(profile).model.default or home.settings.model or "local"

@@ -1,0 +1,131 @@
+"""Records a new run. It is durable, with its inputs in place, before anyone is told its id."""
+
+import getpass
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from remit.core.canonical import canonical, digest
+from remit.core.errors import UsageError
+from remit.core.events import Input, RunStarted
+from remit.core.ids import new_id
+from remit.core.results import jsonable
+from remit.journal.append import check_thread_is_free
+from remit.journal.log import RunLog
+from remit.runtime.home import Home, StrPath
+from remit.runtime.setup import Plan
+from remit.sandbox.files import copy_inputs, remove_tree
+
+DEFAULT_TENANT = "default"
+MAX_PROMPT_CHARS = 4 * 2**20
+MAX_NAME_CHARS = 200
+
+
+@dataclass(frozen=True)
+class Order:
+    """Who wants what."""
+
+    input: Any
+    user: str | None = None
+    tenant: str | None = None
+    thread: str | None = None
+    inputs: Sequence[StrPath] = ()
+    parent: str | None = None
+    retry_of: str | None = None
+
+
+def local_user() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError, ImportError):
+        return "local"
+
+
+def check_name(name: object, what: str) -> str:
+    if not isinstance(name, str) or not name.isprintable() or not 0 < len(name.strip()) <= MAX_NAME_CHARS:
+        raise UsageError(f"The {what} must be 1 to {MAX_NAME_CHARS} printable characters, and is {name!r:.60}.")
+    return name
+
+
+async def start_run(home: Home, plan: Plan, order: Order) -> RunLog:
+    journal, profile = home.journal, plan.setup.profile
+    # Only None takes the default: an empty name is more likely a caller's bug than a wish to share.
+    tenant = check_name(DEFAULT_TENANT if order.tenant is None else order.tenant, "tenant")
+    user = check_name(local_user() if order.user is None else order.user, "user")
+    thread = check_name(new_id("thr") if order.thread is None else order.thread, "thread")
+    if plan.setup.workflow is None and order.retry_of is None:
+        _check_prompt(order.input)
+    turn = 1
+    if order.thread is not None and (known := journal.thread(tenant, thread)):
+        check_thread_is_free(thread, user, known.user, known.active_run)
+        turn = known.turns + 1
+    earlier = journal.turns_before(tenant, thread, turn)
+    effective = plan.effective()
+    if journal.masker.finds(canonical(effective).decode()):
+        raise UsageError("The profile or a tool's definition holds a secret, and would be recorded. Take it out.")
+    with _staged_inputs(home, order.inputs) as (staging, inputs):
+        await plan.prepare()
+        started = RunStarted(
+            tenant=tenant,
+            user=user,
+            thread=thread,
+            turn=turn,
+            parent=order.parent,
+            retry_of=order.retry_of,
+            kind="agent" if plan.setup.workflow is None else "workflow",
+            input=jsonable(order.input),
+            inputs=tuple(inputs),
+            profile=profile.to_dict(),
+            profile_digest=profile.digest,
+            effective=effective,
+            effective_digest=digest(effective),
+            launch=plan.launch(),
+            untrusted=any(state.untrusted for state in earlier),
+            confidential=any(state.confidential for state in earlier),
+        )
+        run = new_id("run")
+        if staging is not None:
+            staging.rename(_inbox(home, run))
+    try:
+        return await RunLog.create(journal, run, started)
+    except Exception:
+        remove_tree(_inbox(home, run))
+        raise
+
+
+def deliver_inputs(home: Home, run: str, started: RunStarted) -> None:
+    """Move a run's inputs into its thread's workspace. Only its driver does this, and again after a crash."""
+    inbox, workspace = _inbox(home, run), home.workspace(started.tenant, started.thread)
+    if started.inputs and inbox.exists():
+        workspace.mkdir(parents=True, exist_ok=True)
+        for entry in inbox.iterdir():
+            remove_tree(workspace / entry.name)
+            entry.rename(workspace / entry.name)
+        inbox.rmdir()
+
+
+def _inbox(home: Home, run: str) -> Path:
+    return home.path / "inbox" / run
+
+
+@contextmanager
+def _staged_inputs(home: Home, paths: Sequence[StrPath]) -> Iterator[tuple[Path | None, list[Input]]]:
+    if not paths:
+        yield None, []
+        return
+    (home.path / "inbox").mkdir(exist_ok=True)
+    staging = Path(tempfile.mkdtemp(dir=home.path / "inbox"))
+    try:
+        yield staging, copy_inputs(paths, staging, skip=home.path)
+    finally:
+        remove_tree(staging)
+
+
+def _check_prompt(prompt: object) -> None:
+    if not isinstance(prompt, str) or not prompt.strip():
+        raise UsageError("The prompt is empty, or is not text. Say what the agent should do.")
+    if len(prompt) > MAX_PROMPT_CHARS:
+        raise UsageError(f"The prompt is longer than {MAX_PROMPT_CHARS:,} characters. Pass the text as an input file.")

@@ -1,0 +1,83 @@
+"""A run's summary. It depends on the journal alone."""
+
+from typing import Any
+
+from remit.core.ids import iso_time
+from remit.core.state import Call, RunState, Wait
+from remit.journal.journal import ErasedError, Journal
+
+
+def summarize(state: RunState) -> dict[str, Any]:
+    started, ended = state.started, state.ended
+    waits = list(state.open_waits.values())
+    cost = state.cost_usd if state.replies else None
+    return {
+        "id": state.id,
+        "status": state.status,
+        "output": ended.output if ended else None,
+        "profile": started.profile_digest,
+        "failure": ended.failure.model_dump() if ended and ended.failure else None,
+        "calls": [_call(call) for call in state.calls.values()],
+        "approvals": [describe_wait(state, wait) for wait in waits if wait.opened.kind in ("approval", "sign_off")],
+        "questions": [describe_wait(state, wait) for wait in waits if wait.opened.kind == "question"],
+        "usage": {
+            "turns": state.replies,
+            "input_tokens": state.input_tokens,
+            "output_tokens": state.output_tokens,
+            "cost_usd": None if cost is None else f"{cost:f}",
+        },
+        "effective_profile": state.effective_digest,
+        "tenant": started.tenant,
+        "user": started.user,
+        "thread": started.thread,
+        "retry_of": started.retry_of,
+        "artifacts": [{"name": a.name, "digest": a.blob, "size": a.size, "call": a.call} for a in state.artifacts],
+        "erased": False,
+    }
+
+
+def summary_of(journal: Journal, run: str, tenant: str | None = None) -> dict[str, Any]:
+    row = journal.run(run, tenant)
+    try:
+        return summarize(journal.state(run))
+    except ErasedError:
+        gone = dict.fromkeys(("output", "profile", "failure", "effective_profile", "retry_of"))
+        usage = dict.fromkeys(("turns", "input_tokens", "output_tokens", "cost_usd"))
+        kept = {"id": run, "status": row.status, "tenant": row.tenant, "user": row.user, "thread": row.thread}
+        empty: dict[str, Any] = {name: [] for name in ("calls", "approvals", "questions", "artifacts")}
+        return kept | gone | empty | {"usage": usage, "erased": True}
+
+
+def describe_wait(state: RunState, wait: Wait) -> dict[str, Any]:
+    opened, call = wait.opened, state.calls[wait.opened.call]
+    if opened.kind == "question":
+        return {"id": opened.wait, "run": state.id, "kind": opened.kind, "question": call.arguments["question"]}
+    return {
+        "id": opened.wait,
+        "run": state.id,
+        "kind": opened.kind,
+        "call": call.id,
+        "tool": call.tool,
+        "arguments": call.arguments,
+        "reason": opened.reason,
+        "rule": opened.rule,
+        "expires_at": None if opened.expires_at is None else iso_time(opened.expires_at),
+    }
+
+
+def pending_waits(journal: Journal, tenant: str | None = None) -> list[dict[str, Any]]:
+    """Everything that waits for a person, oldest first."""
+    states = map(journal.state, journal.runs_with_pending_waits(tenant))
+    return [describe_wait(state, wait) for state in states for wait in state.open_waits.values()]
+
+
+def list_runs(journal: Journal, limit: int, **filters: str | None) -> list[dict[str, Any]]:
+    columns = ("id", "status", "kind", "tenant", "user", "thread", "erased")
+    return [
+        {name: getattr(row, name) for name in columns} | {"started_at": iso_time(row.created_at)}
+        for row in journal.runs(limit, **filters)
+    ]
+
+
+def _call(call: Call) -> dict[str, Any]:
+    return {"id": call.id, "tool": call.tool, "arguments": call.arguments, "status": call.status, "result": call.result}

@@ -1,0 +1,90 @@
+"""A run as spans of time: each model attempt, call and wait, with the rule behind each decision."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from remit.core import events as ev
+from remit.core.canonical import digest
+from remit.core.state import RunState
+
+
+@dataclass
+class Span:
+    kind: Literal["model", "call", "wait", "artifact", "sandbox"]
+    name: str
+    start: int  # Milliseconds since the epoch.
+    end: int | None = None
+    status: str = "running"
+    facts: dict[str, Any] = field(default_factory=dict)
+
+
+def spans_of(run: str, records: Sequence[ev.Record]) -> list[Span]:
+    tracer = _Tracer(RunState(run, records[0]))
+    for record in records[1:]:
+        tracer.state.apply(record)
+        tracer.take(record.event, record.at)
+    return sorted(tracer.spans, key=lambda span: span.start)
+
+
+class _Tracer:
+    def __init__(self, state: RunState) -> None:
+        self.state = state
+        self.spans: list[Span] = []
+        self._open: dict[str, Span] = {}
+        self._route: str | None = None
+        self._proposed_by: dict[str, str | None] = {}
+
+    def take(self, event: ev.Event, at: int) -> None:
+        match event:
+            case ev.ModelFailed():
+                facts: dict[str, Any] = {"boundary": "model", "code": event.code, "message": event.message}
+                self.spans.append(Span("model", event.route, at - event.latency_ms, at, "failed", facts))
+            case ev.ModelReplied():
+                self._route = event.route
+                facts = {"model": event.model, "step": event.step, **event.usage.model_dump(mode="json")}
+                self.spans.append(Span("model", event.route, at - event.latency_ms, at, "completed", facts))
+            case ev.CallProposed():
+                self._proposed_by[event.call] = None if event.step else self._route
+            case ev.CallRefused():
+                facts = self._origin(event.call) | {"rule": event.rule, "message": event.message}
+                self.spans.append(Span("call", self.state.calls[event.call].tool, at, at, event.status, facts))
+            case ev.CallStarted():
+                facts = self._origin(event.call) | {"rule": event.rule, "effect": event.effect}
+                self._begin(event.call, Span("call", self.state.calls[event.call].tool, at, facts=facts))
+            case ev.CallFinished(status="failed"):
+                self._end(event.call, at, "failed", boundary="tool", message=event.result)
+            case ev.CallFinished():
+                self._end(event.call, at, "reconciled" if event.reconciled else "completed", trust=event.trust)
+            case ev.CallInterrupted():
+                self._end(event.call, at, "interrupted", boundary="tool", message=event.cause)
+            case ev.WaitOpened():
+                name = f"{event.kind}: {self.state.calls[event.call].tool}"
+                facts = {"wait": event.wait, "call": event.call, "rule": event.rule, "message": event.reason}
+                self._begin(event.wait, Span("wait", name, at, status="pending", facts=facts))
+            case ev.WaitClosed():
+                self._end(event.wait, at, event.outcome, by=event.by)
+            case ev.ArtifactStored():
+                facts = (self._origin(event.call) if event.call else {}) | {"digest": event.blob}
+                self.spans.append(Span("artifact", event.name, at, at, "stored", facts))
+            case ev.SandboxOpened():
+                self.spans.append(Span("sandbox", event.backend, at, at, "opened"))
+
+    def _origin(self, name: str) -> dict[str, Any]:
+        call = self.state.calls[name]
+        return {
+            "call": name,
+            "step": call.proposed.step,
+            "input_digest": digest(call.arguments),
+            "profile": self.state.effective_digest,
+            "route": self._proposed_by[name],
+        }
+
+    def _begin(self, key: str, span: Span) -> None:
+        self._open[key] = span
+        self.spans.append(span)
+
+    def _end(self, key: str, at: int, status: str, **facts: Any) -> None:
+        span = self._open[key]
+        span.end, span.status = span.end or at, status
+        span.facts |= facts

@@ -1,0 +1,1 @@
+"""Isolation for commands and file tools."""
