@@ -21,7 +21,7 @@ check: .venv/dev-ready
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/lint-imports --no-cache
+	$(BIN)/lint-imports --no-cache --no-logo
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -48,7 +48,7 @@ class Examiner:
         supported = cues is not None and evidence.matching(cues, self._lines)
         document.confidence = 0.8 if supported else 0.4
         if cues and not supported:
-            document.problem = f"the model calls it a {document.type}, and nothing on the page agrees"
+            document.problem = f"the model says “{document.type}”, and nothing on the page agrees"
         if document.model_replies:
             document.model_replies[-1]["confidence"] = document.confidence
 

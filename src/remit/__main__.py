@@ -1,3 +1,0 @@
-from remit.cli import main
-
-main()

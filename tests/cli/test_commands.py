@@ -1,0 +1,98 @@
+import os
+import pty
+import select
+import socket
+
+import pytest
+from support import calls, journal, says
+
+TOOLS = '''
+import remit
+
+@remit.tool
+def pay(to: str, memo: str = "") -> str:
+    """Pay a supplier."""
+    with open("paid", "a") as file:
+        file.write(to)
+    return "paid"
+'''
+
+
+@pytest.fixture
+def flags(shell):
+    return ["--model", "openai/m", "--tools", shell.file("tools.py", TOOLS)]
+
+
+def test_a_waiting_run_shows_the_whole_call_and_how_to_go_on(shell, server, flags):
+    memo = "long " * 200 + "\x1b[2Kend"
+    server.replies = [calls("pay", to="a", memo=memo), says("Paid.")]
+    shown = shell("run", "Pay a.", *flags, exit=3).stderr
+    (approval,) = shell.json("approvals")
+    assert f"remit approve {approval['id']}" in shown
+    assert "long " * 200 in shown and "\x1b" not in shown
+    assert shell("approve", approval["id"], "--by", "ana").stdout == "Paid.\n"
+    assert "no longer pending" in shell("approve", approval["id"], exit=1).stderr
+    assert approval["run"] in shell("runs").stdout
+    assert "pay" in shell("show", approval["run"]).stdout
+    trace = shell("trace", approval["run"]).stdout
+    assert all(part in trace for part in ("rule default.write", "by ana", "7 in, 3 out"))
+
+
+def test_a_terminal_is_asked_inline(shell, server, flags):
+    server.replies = [calls("pay", to="a"), says("Paid.")]
+    ours, theirs = pty.openpty()
+    process = shell.start("run", "Pay a.", *flags, stdin=theirs, stdout=theirs, stderr=theirs)
+    screen = b""
+    try:
+        for expected, typed in ((b"[l]ater", b"y\n"), (b"completed", b"")):
+            while expected not in screen:
+                assert select.select([ours], [], [], 60)[0], screen
+                screen += os.read(ours, 4096)
+            os.write(ours, typed)
+        assert process.wait(60) == 0
+    finally:
+        process.kill()
+    assert ((shell.folder / "paid").read_text(), screen.count(b"Paid.")) == ("a", 1)
+
+
+def test_a_question_is_answered_and_the_thread_continued_under_the_same_policy(shell, server, flags):
+    server.replies = [calls("ask_user", question="Who?"), says("Noted."), calls("pay", to="a"), says("Refused.")]
+    policy = shell.file("rules.cedar", "forbid(principal, action, resource);")
+    (question,) = shell.json("run", "First.", *flags, "--policy", policy, exit=3)["questions"]
+    first = shell.json("answer", question["id"], "Ana")
+    second = shell.json("run", "Second.", "--continue")
+    assert (second["thread"], second["calls"][0]["status"]) == (first["thread"], "denied")
+    assert [m["content"] for m in server.requests[2]["messages"][1:]] == ["First.", None, "Ana", "Noted.", "Second."]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["--input", "absent.txt"], "no file or folder at absent.txt"),
+        (["--profile", "absent.json"], "absent.json"),
+        (["--profile", "bad.json"], "tools.read"),
+        (["--profile", "broken.py"], "not JSON"),
+        (["--tools", "broken.py"], "line 2"),
+        (["--model", "gpt"], "not a model route"),
+        (["--model", "local/absent.gguf"], "no model file"),
+        (["--sandbox", "docker"], "no sandbox named"),
+    ],
+)
+def test_bad_input_gets_one_message_and_leaves_nothing(shell, server, home, arguments, cause):
+    shell.file("bad.json", {"tools": {"read": "yes"}})
+    shell.file("broken.py", "import remit\nnot_defined\n")
+    assert cause in shell("run", "Go.", "--model", "openai/m", *arguments, exit=2).stderr
+    assert (journal().runs(1), list(home.glob("inbox/*"))) == ([], [])
+
+
+def test_an_unreachable_model_is_named_with_its_setting(shell, monkeypatch):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        monkeypatch.setenv("OPENAI_BASE_URL", f"http://127.0.0.1:{closed.getsockname()[1]}/v1")
+        shown = shell("run", "Go.", "--model", "openai/m", exit=1).stderr
+    assert shown.count("Cannot reach the model") == shown.count("OPENAI_BASE_URL") == 1
+
+
+def test_doctor_tries_each_part(shell):
+    found = {finding["part"]: finding["status"] for finding in shell.json("doctor")}
+    assert found["journal"] == found["sandbox"] == "ok"

@@ -1,0 +1,81 @@
+import dataclasses
+import datetime
+import decimal
+import itertools
+
+import pytest
+
+from remit.core.canonical import check_strict, parse_strict
+from remit.core.redaction import Masker
+from remit.core.results import jsonable
+from remit.core.text import decode_file, visible
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"a": 1, "a": 2}',
+        '{"a": NaN}',
+        '{"a": 1e999}',
+        '{"a": 9007199254740993}',
+        '{"a": "\\ud800"}',
+        "[" * 9999,
+        '{"a": 1',
+    ],
+    ids=["repeated-key", "nan", "infinite", "huge", "surrogate", "deep", "cut-off"],
+)
+def test_what_parsers_disagree_on_is_refused(text):
+    with pytest.raises(ValueError):
+        parse_strict(text)
+
+
+class Hostile:
+    def __repr__(self):
+        raise RuntimeError
+
+
+@dataclasses.dataclass
+class Point:
+    on: datetime.date
+    cost: decimal.Decimal
+
+
+def cycle():
+    loop = []
+    loop += [loop, loop]
+    return loop
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        Hostile,
+        object,
+        cycle,
+        itertools.count,
+        lambda: float("nan"),
+        lambda: 10**5000,
+        lambda: {(1, 2): b"\xff"},
+        lambda: "\ud800",
+    ],
+)
+def test_any_result_encodes(make):
+    check_strict(jsonable([make()]))
+
+
+def test_structured_results_keep_their_content():
+    assert jsonable(Point(datetime.date(2025, 1, 2), decimal.Decimal("1.10"))) == {"on": "2025-01-02", "cost": "1.10"}
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
+def test_files_decode_however_they_were_saved(encoding):
+    assert decode_file('{"é": 1}'.encode(encoding)) == '{"é": 1}'
+
+
+def test_hidden_characters_are_spelt_out():
+    assert visible("pay\u202e\x1b[2K\rbob é\n") == "pay\\u202e\\x1b[2K\\rbob é\n"
+
+
+def test_secrets_are_masked_at_any_depth():
+    masker = Masker({"KEY": "a-long-secret-value", "SHORT": "key"})
+    assert masker.mask({"key": ["is a-long-secret-value"]}) == {"key": ["is [secret:KEY]"]}

@@ -1,0 +1,118 @@
+import asyncio
+import sqlite3
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from sqlalchemy import create_engine, event, select
+from support import allowing, journal
+
+import remit
+from remit.core import events as ev
+from remit.journal import leases, migrate, schema
+from remit.journal.keys import KeyStore
+from remit.journal.log import RunLog
+from remit.journal.seals import open_seal
+from remit.testing import call
+
+
+def test_the_migrations_build_the_same_tables_as_a_new_home(tmp_path):
+    with create_engine(f"sqlite:///{tmp_path}/migrated.db").begin() as connection:
+        migrate.upgrade(connection)
+        assert migrate.stored_revision(connection) == schema.REVISION
+        assert compare_metadata(MigrationContext.configure(connection), schema.metadata) == []
+
+
+def test_a_journal_from_a_newer_release_is_refused(home):
+    remit.Runtime()
+    with sqlite3.connect(home / "journal.db") as connection:
+        connection.execute("UPDATE alembic_version SET version_num = '9999'")
+    with pytest.raises(remit.StorageError, match="Upgrade Remit"):
+        remit.Runtime()
+
+
+def test_the_home_and_its_keys_are_private(ledger, home):
+    ledger.agent("Hello.").run("Hi.")
+    assert home.stat().st_mode & 0o777 == 0o700
+    assert {path.stat().st_mode & 0o777 for path in (home / "keys").glob("*.pem")} == {0o600}
+
+
+def test_racing_first_uses_agree_on_one_key(tmp_path):
+    with ThreadPoolExecutor(8) as pool:
+        made = set(pool.map(lambda _: KeyStore(tmp_path / "keys").signing_key("seal").id, range(8)))
+    assert len(made) == 1
+
+
+def test_a_run_is_sealed_when_it_waits_and_when_it_ends(ledger):
+    agent = ledger.agent(call("pay", to="a", cents=5), "Paid.")
+    run = agent.run("Pay a.")
+    for status in ("waiting", "completed"):
+        seal = open_seal(journal().latest_seal(run.id).envelope, journal().keys.public_keys("seal"))
+        assert (seal.status, seal.head) == (status, journal().links(run.id)[-1].hash)
+        for approval in run.approvals:
+            approval.approve()
+        run = agent.resume(run.id)
+    assert seal.key not in seal.intent_keys
+
+
+def test_a_step_takes_two_commits(ledger):
+    commits = []
+    event.listen(journal().database._engine, "commit", commits.append)
+    counts = []
+    for steps in (1, 6):
+        commits.clear()
+        ledger.agent(*(call("pay", to="a", cents=n) for n in range(steps)), "Done.", profile=allowing("pay")).run("Go.")
+        counts.append(len(commits))
+    assert counts[1] - counts[0] == 2 * 5
+
+
+def test_one_failure_in_a_group_commit_spares_the_others():
+    database = journal().database
+
+    def add_thread(name, fail=False):
+        def work(connection):
+            row = {"tenant": "t", "id": name, "user": "u", "created_at": 0, "turns": 0}
+            connection.execute(schema.threads.insert(), row)
+            if fail:
+                raise ValueError
+
+        return work
+
+    futures = [database.submit(add_thread(str(n), fail=n == 5)) for n in range(20)]
+    assert [n for n, future in enumerate(futures) if future.exception()] == [5]
+    with database.read() as connection:
+        assert set(connection.scalars(select(schema.threads.c.id))) == set(map(str, range(20))) - {"5"}
+
+
+def test_a_live_driver_keeps_others_out_and_a_replaced_one_is_fenced(ledger, monkeypatch):
+    run = ledger.agent(call("pay", to="a", cents=5)).run("Pay a.")
+    first = RunLog.open(journal(), run.id, drive=True)
+    with pytest.raises(leases.RunBusyError):
+        RunLog.open(journal(), run.id, drive=True)
+    monkeypatch.setattr(leases, "is_dead", lambda process: True)
+    second = RunLog.open(journal(), run.id, drive=True)
+    first.stage(ev.RunResumed())
+    with pytest.raises(leases.LeaseLostError):
+        asyncio.run(first.commit())
+    first.close()
+    assert journal().run(run.id).lease_owner is not None
+    second.close()
+
+
+def test_a_decision_made_as_the_driver_lets_go_is_not_missed(ledger):
+    run = ledger.agent(call("pay", to="a", cents=5)).run("Pay a.")
+    log = RunLog.open(journal(), run.id, drive=True)
+    log.stage(ev.RunResumed(), ev.RunPaused())
+    run.approvals[0].approve()
+    asyncio.run(log.commit())
+    assert (log.state.status, log.state.open_waits) == ("running", {})
+    assert journal().run(run.id).lease_owner is not None
+    log.close()
+
+
+def test_blobs_belong_to_one_tenant():
+    digest = journal().blobs.put("one", b"content")
+    assert journal().blobs.get("one", digest) == b"content"
+    with pytest.raises(remit.StorageError):
+        journal().blobs.get("two", digest)

@@ -1,0 +1,142 @@
+"""What many tests need: tools that keep count, a model server on loopback, and the real command."""
+
+import json
+import subprocess
+import sys
+import threading
+import time
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import remit
+from remit.api.runtime import home_of
+from remit.testing import ScriptedModel
+
+ROOT = Path(__file__).parent.parent
+
+
+class Ledger:
+    def __init__(self):
+        self.paid = []
+
+        @remit.tool(destinations=["to"], trusted=True)
+        def pay(to: str, cents: int) -> str:
+            """Pay a supplier."""
+            self.paid.append((to, cents))
+            return "paid"
+
+        @remit.tool(effect="read", trusted=True)
+        def add(a: int, b: int) -> int:
+            """Add two integers."""
+            return a + b
+
+        self.pay, self.add = pay, add
+
+    def agent(self, *replies, profile=None, tools=(), **options):
+        self.model = ScriptedModel(*replies)
+        return remit.Agent(profile, tools=[self.pay, self.add, *tools], model=self.model, **options)
+
+    def told(self):
+        """The call results in the model's last request."""
+        return [message.text for message in self.model.requests[-1].messages if message.role == "tool"]
+
+
+def allowing(*tools, **fields):
+    """A profile that allows these tools, with Remit's own fields."""
+    return {"permissions": dict.fromkeys(tools, "allow"), "extensions": {"remit": fields}}
+
+
+def statuses(run):
+    return [call.status for call in run.calls]
+
+
+def journal():
+    return home_of(None).journal
+
+
+def event_types(run_id):
+    return [record.event.type for record in journal().records(run_id)]
+
+
+def eventually(condition, seconds=30):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.02)
+    return found
+
+
+def stream_of(*deltas, finish="stop"):
+    chunks = [{"choices": [{"delta": delta}]} for delta in deltas]
+    chunks += [{"choices": [{"delta": {}, "finish_reason": finish}]}]
+    chunks += [{"choices": [], "usage": {"prompt_tokens": 7, "completion_tokens": 3}}]
+    return "".join(f"data: {json.dumps(chunk)}\n\n" for chunk in chunks) + "data: [DONE]\n\n"
+
+
+def says(text):
+    return stream_of({"content": text})
+
+
+def calls(tool, /, **arguments):
+    function = {"name": tool, "arguments": json.dumps(arguments)}
+    return stream_of({"tool_calls": [{"index": 0, "id": "a", "function": function}]}, finish="tool_calls")
+
+
+class ModelServer(ThreadingHTTPServer):
+    """Sends `replies` in order: a stream's text, or `(status, headers, body)`."""
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}/v1"
+        self.replies, self.requests = [], []
+        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+
+    def __exit__(self, *error):
+        self.shutdown()
+        self.server_close()
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        self.server.requests.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+        reply = self.server.replies.pop(0)
+        status, headers, body = (200, {"Content-Type": "text/event-stream"}, reply) if isinstance(reply, str) else reply
+        self.send_response(status)
+        for name, value in headers.items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(body.encode())
+
+    def log_message(self, *arguments):
+        pass
+
+
+class Shell:
+    """Runs the `remit` command in a scratch folder."""
+
+    def __init__(self, folder):
+        self.folder = folder
+
+    def file(self, name, content):
+        (self.folder / name).write_text(content if isinstance(content, str) else json.dumps(content))
+        return self.folder / name
+
+    def start(self, *arguments, **options):
+        streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options
+        command = [Path(sys.executable).with_name("remit"), *map(str, arguments)]
+        return subprocess.Popen(command, cwd=self.folder, text=True, **streams)
+
+    def finish(self, process, exit=0):
+        try:
+            stdout, stderr = process.communicate(timeout=900)
+        finally:
+            process.kill()
+        assert "Traceback" not in stderr, stderr
+        assert process.returncode == exit, (stdout, stderr)
+        return subprocess.CompletedProcess(process.args, exit, stdout, stderr)
+
+    def __call__(self, *arguments, exit=0):
+        return self.finish(self.start(*arguments), exit)
+
+    def json(self, *arguments, exit=0):
+        return json.loads(self(*arguments, "--json", exit=exit).stdout)
