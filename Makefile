@@ -4,8 +4,9 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --e
 # The marks of the tests that need real parts.
 FULL := model
 MARK ?= $(FULL)
+ONLY ?= $(basename $(notdir $(wildcard benchmarks/[a-z]*.py)))
 
-.PHONY: demo test check test-full
+.PHONY: demo test check test-full bench
 
 demo: .venv/demo-ready
 	@$(BIN)/remit review examples/documents --out out/demo
@@ -22,6 +23,11 @@ check: .venv/dev-ready
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache --no-logo
+
+bench: $(addprefix bench-,$(ONLY))
+
+bench-%: .venv/dev-ready
+	$(BIN)/python benchmarks/$*.py
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
