@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from remit.core.errors import StorageError as StorageError
     from remit.core.errors import ToolError as ToolError
     from remit.core.errors import UsageError as UsageError
+    from remit.core.messages import Image as Image
     from remit.profiles.profile import Profile as Profile
     from remit.runtime.flow import Flow as Flow
     from remit.runtime.flow import StepError as StepError
@@ -45,6 +46,7 @@ _EXPORTS = {
         "ToolError",
         "UsageError",
     ],
+    "core.messages": ["Image"],
     "profiles.profile": ["Profile"],
     "runtime.flow": ["Flow", "StepError"],
     "tools.context": ["Context"],

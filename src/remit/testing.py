@@ -25,6 +25,8 @@ class ScriptedModel:
     """
 
     route = "scripted"
+    window: int | None = None
+    vision = False
 
     def __init__(self, *replies: Line | Callable[[Request], Line]) -> None:
         self.unused = list(replies)

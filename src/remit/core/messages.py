@@ -20,6 +20,14 @@ class Proposal:
 
 
 @dataclass(frozen=True)
+class Image:
+    """A picture for a model to look at: PNG, JPEG, GIF or WebP."""
+
+    media_type: str
+    data: bytes = field(repr=False)
+
+
+@dataclass(frozen=True)
 class Message:
     role: Literal["system", "user", "assistant", "tool"]
     text: str
@@ -27,6 +35,7 @@ class Message:
     calls: tuple[Proposal, ...] = ()
     answers: str | None = None  # The id of the call whose result this is.
     opaque: dict[str, Any] = field(default_factory=dict)
+    images: tuple[Image, ...] = ()  # Only in a user's message.
     # Each dialect keeps its encoding here, so that a long history is not encoded again at every step.
     encoded: dict[str, bytes] = field(default_factory=dict, compare=False, repr=False)
 
@@ -61,6 +70,14 @@ class Progress:
 class Model(Protocol):
     @property
     def route(self) -> str: ...
+
+    @property
+    def window(self) -> int | None:
+        """How many tokens its context holds, if that is known."""
+
+    @property
+    def vision(self) -> bool:
+        """Whether it is known to take images."""
 
     def describe(self) -> list[dict[str, str]]:
         """Each route that may answer, with its host. This enters the effective profile."""

@@ -27,6 +27,9 @@ _loading = threading.Lock()
 
 
 class EmbeddedModel:
+    window = CONTEXT_TOKENS
+    vision = False
+
     def __init__(self, name: str) -> None:
         self._name = locate(name or DEFAULT)
         self.route = f"local/{self._name}"

@@ -1,6 +1,7 @@
 """Posts to a model server, and yields the JSON frames of its reply, streamed or not."""
 
 import json
+import re
 from collections.abc import AsyncGenerator
 from dataclasses import dataclass
 from typing import Any
@@ -13,6 +14,7 @@ from remit.models.errors import AttemptError
 from remit.models.sse import EventParser
 
 MAX_REPLY_BYTES = 64 * 2**20
+_TOO_LONG = re.compile(r"context.(length|size|window)|prompt is too long", re.IGNORECASE)
 DONE: dict[str, Any] = {}
 
 
@@ -95,6 +97,8 @@ class Transport:
         said = f"{endpoint.host} answered {status}: {_error_text(body.decode(errors='replace'))}"
         if status in (401, 403):
             return AttemptError("authentication", f"{said} Check {endpoint.key_setting}.", retry=False)
+        if status in (400, 413) and _TOO_LONG.search(said):
+            return AttemptError("context_length", said, retry=False)
         if status in (408, 409, 429) or status >= 500:
             wait = response.headers.get("Retry-After", "")
             code = "rate_limited" if status == 429 else "server_error"

@@ -15,6 +15,9 @@ from remit.models.http import DONE, Endpoint, Transport
 class OpenAIChat:
     """One attempt for each `complete`. The router does the retrying."""
 
+    window = None
+    vision = False
+
     def __init__(self, route: str, model: str, endpoint: Endpoint, options: dict[str, Any] | None = None) -> None:
         self.route = route
         self._fixed = {"model": model, "stream": True, "stream_options": {"include_usage": True}, **(options or {})}

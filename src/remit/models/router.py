@@ -16,7 +16,7 @@ FIRST_DELAY_SECONDS = 0.5
 class Router:
     def __init__(self, model: Model) -> None:
         self._model = model
-        self.route = model.route
+        self.route, self.window, self.vision = model.route, model.window, model.vision
 
     def describe(self) -> list[dict[str, str]]:
         return self._model.describe()

@@ -2,6 +2,7 @@
 
 import asyncio
 import copy
+import hashlib
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -11,7 +12,7 @@ from typing import Any, NoReturn
 from remit.core.canonical import digest
 from remit.core.errors import Boundary, ConflictError, RunError, StorageError, UsageError
 from remit.core.events import ModelGaveUp, ModelReplied, RunEnded
-from remit.core.messages import Message, Request
+from remit.core.messages import Image, Message, Request
 from remit.core.results import as_text, describe_error, jsonable
 from remit.core.state import Call, RunState
 from remit.gate.gate import Gate
@@ -69,6 +70,11 @@ class Flow:
         first = self._attempts[0] if self._attempts else self._log.state
         return [entry.name for entry in first.started.inputs]
 
+    @property
+    def vision(self) -> bool:
+        """Whether the run's model takes images."""
+        return self._plan.model.vision
+
     async def step(self, name: str, tool: "FunctionTool[..., Any] | str", /, **arguments: Any) -> Any:
         """Call a tool through the gate, and return its result as JSON."""
         call = await self._call(name, tool if isinstance(tool, str) else tool.name, arguments)
@@ -91,16 +97,18 @@ class Flow:
         data: str | None = None,
         schema: dict[str, Any] | None = None,
         examples: Sequence[tuple[str, str]] = (),
+        images: Sequence[Image] = (),
         max_tokens: int | None = None,
     ) -> ModelAnswer:
-        """Ask one question, with no tools. `data` is shown as untrusted; `examples` pair data with answers."""
+        """Ask one question, with no tools. `data` and `images` are untrusted; `examples` pair data with answers."""
         validator = None if schema is None else Validator(schema, f"step {name!r}")
         messages = [system_message(self._plan.authority, None)]
         for shown, answer in examples:
             messages += [_question(prompt, shown), Message("assistant", answer, "control")]
-        request = Request([*messages, _question(prompt, data)], (), schema, max_tokens)
+        request = Request([*messages, _question(prompt, data, tuple(images))], (), schema, max_tokens)
+        pictures = [hashlib.sha256(image.data).hexdigest() for image in images]
         with self._steps.active(name):
-            reply = await self._reply(name, request, digest(jsonable([prompt, data, schema])))
+            reply = await self._reply(name, request, digest(jsonable([prompt, data, schema, *pictures])))
         if isinstance(reply, ModelGaveUp):
             raise StepError(name, "model", reply.code, reply.message)
         try:
@@ -242,10 +250,10 @@ def _earlier_attempts(state: RunState, earlier: Sequence[RunState]) -> list[RunS
     return attempts
 
 
-def _question(prompt: str, data: str | None) -> Message:
+def _question(prompt: str, data: str | None, images: tuple[Image, ...] = ()) -> Message:
     if data is None:
-        return Message("user", jsonable(prompt), "control")
-    return Message("user", jsonable(f"{fence(data)}\n{prompt}"), "untrusted")
+        return Message("user", jsonable(prompt), "untrusted" if images else "control", images=images)
+    return Message("user", jsonable(f"{fence(data)}\n{prompt}"), "untrusted", images=images)
 
 
 def _diverged(step: str) -> NoReturn:
