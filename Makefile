@@ -2,11 +2,11 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 # The marks of the tests that need real parts.
-FULL := model
+FULL := crash or model
 MARK ?= $(FULL)
 ONLY ?= $(basename $(notdir $(wildcard benchmarks/[a-z]*.py)))
 
-.PHONY: demo test check test-full bench
+.PHONY: demo test check test-full soak bench
 
 demo: .venv/demo-ready
 	@$(BIN)/remit review examples/documents --out out/demo
@@ -23,6 +23,10 @@ check: .venv/dev-ready
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache --no-logo
+
+soak: .venv/dev-ready
+	$(BIN)/python tests/durability/crashes.py every-boundary
+	$(BIN)/python tests/durability/crashes.py random 1000
 
 bench: $(addprefix bench-,$(ONLY))
 

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from remit.api.run import Run as Run
     from remit.api.run import Update as Update
     from remit.api.runtime import Runtime as Runtime
+    from remit.api.verify import verify as verify
     from remit.api.workflow import Workflow as Workflow
     from remit.api.workflow import workflow as workflow
     from remit.core.errors import ConflictError as ConflictError
@@ -35,6 +36,7 @@ _EXPORTS = {
     "api.agent": ["Agent"],
     "api.run": ["Approval", "Call", "Question", "Run", "Update"],
     "api.runtime": ["Runtime"],
+    "api.verify": ["verify"],
     "api.workflow": ["Workflow", "workflow"],
     "core.errors": [
         "ConflictError",

@@ -7,8 +7,9 @@ from pathlib import Path
 from remit.api.run import Approval, Run
 from remit.core.threads import run_blocking
 from remit.runtime import runs
+from remit.runtime.decisions import person
+from remit.runtime.erase import erase
 from remit.runtime.home import Home, StrPath, default_home
-from remit.runtime.start import check_name, local_user
 from remit.runtime.summary import pending_waits, summary_of
 
 
@@ -32,7 +33,18 @@ class Runtime:
         return [Approval(**wait, _journal=journal) for wait in waits if wait["kind"] in ("approval", "sign_off")]
 
     def cancel(self, run_id: str, *, by: str | None = None) -> Run:
-        run_blocking(runs.cancel(self._home, run_id, check_name(by or local_user(), "person's name")))
+        run_blocking(runs.cancel(self._home, run_id, person(by)))
+        return self.get(run_id)
+
+    def export(self, run_id: str, path: StrPath) -> None:
+        """Write the run's bundle, as far as its latest seal."""
+        from remit.journal.bundle import export_bundle
+
+        export_bundle(self._home.journal, run_id, Path(path))
+
+    def erase(self, run_id: str, *, by: str | None = None) -> Run:
+        """Remove the content of a run that has ended, with its children and its thread's workspace, for good."""
+        erase(self._home, run_id, person(by))
         return self.get(run_id)
 
 

@@ -2,7 +2,7 @@
 
 import typer
 
-from remit.cli import deciding, doctor, inspecting, review, running
+from remit.cli import deciding, doctor, inspecting, proving, review, running
 
 app = typer.Typer(
     help="Run AI agents that have real side effects. Exit status: 0 done, 1 failed, 2 bad input, 3 waiting.",
@@ -26,6 +26,10 @@ for command in (
     deciding.reject,
     deciding.answer,
     deciding.resolve,
+    proving.key,
+    proving.export,
+    proving.verify,
+    proving.erase,
     doctor.doctor,
 ):
     app.command()(command)

@@ -20,7 +20,7 @@ def completed(log: RunLog, call: Call, spec: ToolSpec, returned: Any, *, reconci
     result, blob = jsonable(returned), None
     if len(as_text(result)) > MAX_INLINE_CHARS:
         result = log.journal.masker.mask(result)
-        blob = log.journal.blobs.put(log.state.started.tenant, json.dumps(result, ensure_ascii=False).encode())
+        blob = log.put_blob(json.dumps(result, ensure_ascii=False).encode())
         result = _excerpt(as_text(result), MAX_INLINE_CHARS)
     trust: Trust = "user" if spec.waits_for else "trusted" if spec.trusted else "untrusted"
     return CallFinished(

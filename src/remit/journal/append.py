@@ -8,6 +8,7 @@ from sqlalchemy import Connection, bindparam, select
 from remit.core import events as ev
 from remit.core.errors import ConflictError, NotFoundError
 from remit.journal.chain import Link
+from remit.journal.erasure import erase_rows
 from remit.journal.leases import LeaseLostError, holder_columns
 from remit.journal.schema import blob_refs, events, runs, seals, threads, waits
 
@@ -82,10 +83,16 @@ class Append:
         elif isinstance(event, ev.RunEnded):
             this_thread = (threads.c.tenant == self.started.tenant) & (threads.c.id == self.started.thread)
             connection.execute(threads.update().where(this_thread).values(active_run=None))
+        elif isinstance(event, ev.RunErased):
+            erase_rows(connection, self.run, record.seq)
         for digest in event.blobs():
-            known = (blob_refs.c.run == self.run) & (blob_refs.c.digest == digest)
-            if connection.execute(select(blob_refs.c.run).where(known)).first() is None:
-                connection.execute(blob_refs.insert(), owner | {"digest": digest})
+            refer_to_blob(connection, self.started.tenant, self.run, digest)
+
+
+def refer_to_blob(connection: Connection, tenant: str, run: str, digest: str) -> None:
+    known = (blob_refs.c.run == run) & (blob_refs.c.digest == digest)
+    if connection.execute(select(blob_refs.c.run).where(known)).first() is None:
+        connection.execute(blob_refs.insert(), {"tenant": tenant, "run": run, "digest": digest})
 
 
 def check_thread_is_free(thread: str, user: str, owner: str, active_run: str | None) -> None:

@@ -6,10 +6,11 @@ from concurrent.futures import Future
 from contextlib import suppress
 
 from remit.core import events as ev
+from remit.core.canonical import digest_bytes
 from remit.core.ids import now_ms
 from remit.core.state import RunState
 from remit.journal import chain
-from remit.journal.append import Append, StaleError
+from remit.journal.append import Append, StaleError, refer_to_blob
 from remit.journal.journal import Journal, decode_all
 from remit.journal.leases import Lease, LeaseLostError
 from remit.journal.seals import make_seal
@@ -98,6 +99,12 @@ class RunLog:
                 raise self._broken
             if row.head_seq > self._durable:
                 self._rebase(self._staged)
+
+    def put_blob(self, data: bytes) -> str:
+        """The reference is stored first, so that erasing finds the file even if its event is never committed."""
+        tenant, digest = self.state.started.tenant, digest_bytes(data)
+        self.journal.database.write(lambda connection: refer_to_blob(connection, tenant, self.run, digest))
+        return self.journal.blobs.put(tenant, data)
 
     def is_durable(self, seq: int) -> bool:
         return seq <= self._durable

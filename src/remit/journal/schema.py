@@ -36,6 +36,7 @@ runs = Table(
     Column("lease_owner", String),
     Column("lease_until", BigInteger),
     Index("runs_by_time", "tenant", "created_at"),
+    Index("runs_by_parent", "parent"),
     Index("runs_by_thread", "tenant", "thread", "turn", unique=True),
 )
 
@@ -86,3 +87,6 @@ blob_refs = Table(
     Column("tenant", String, nullable=False),
     Index("blob_refs_by_digest", "tenant", "digest"),
 )
+
+# Erasing a run deletes its rows from these.
+DERIVED_FROM_RUNS = (waits,)

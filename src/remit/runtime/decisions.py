@@ -20,6 +20,10 @@ MAX_NOTE_CHARS = 100_000
 _HOW = {"approval": "approve or reject", "sign_off": "approve or reject", "question": "answer", "doubt": "resolve"}
 
 
+def person(name: str | None) -> str:
+    return check_name(local_user() if name is None else name, "person's name")
+
+
 def approve(journal: Journal, wait: str, by: str | None, edit: Mapping[str, Any] | None = None) -> str:
     """Returns the run's id, as the other decisions do."""
     return _decide(journal, wait, "approved" if edit is None else "edited", by, edit=edit)
@@ -62,8 +66,7 @@ def _decide(
 ) -> str:
     if note is not None and len(note) > MAX_NOTE_CHARS:
         raise UsageError(f"The text is longer than {MAX_NOTE_CHARS:,} characters. Shorten it.")
-    person = check_name(local_user() if by is None else by, "person's name")
-    closed = WaitClosed(wait=wait, outcome=outcome, by=person, note=note and clean_text(note))
+    closed = WaitClosed(wait=wait, outcome=outcome, by=person(by), note=note and clean_text(note))
 
     def choose(state: RunState) -> list[Event]:
         pending = _pending(state, wait, outcome)

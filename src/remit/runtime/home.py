@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from importlib import import_module
 from pathlib import Path
 
 from platformdirs import user_data_path
@@ -31,6 +32,7 @@ class Home:
         except OSError as error:
             raise UsageError(f"Cannot use {self.path} as Remit's home: {error.strerror}. Set REMIT_HOME.") from None
         self.settings = load_settings(self.path / "config.toml")
+        self.export_spans = import_module("remit.runtime.telemetry").export if self.settings.otel else None
         url = database or os.environ.get("REMIT_DATABASE_URL")
         self.journal = Journal(
             url or URL.create("sqlite", database=str(self.path / "journal.db")),

@@ -9,11 +9,13 @@ from typing import Any
 from remit.core import events as ev
 from remit.core.errors import ConflictError, UsageError
 from remit.core.state import RunState
+from remit.core.threads import in_thread
 from remit.core.transitions import ENDED
 from remit.journal.leases import RunBusyError
 from remit.journal.log import RunLog
 from remit.profiles.profile import Profile, amended
 from remit.runtime.driver import Driver, end_run
+from remit.runtime.erase import sweep_if_due
 from remit.runtime.home import Home
 from remit.runtime.setup import Plan, Setup
 from remit.runtime.start import Order, start_run
@@ -111,4 +113,8 @@ async def _start(home: Home, plan: Plan, order: Order, observer: Observer) -> Ru
 async def _drive(home: Home, plan: Plan, log: RunLog, observer: Observer, *, resumed: bool) -> RunState:
     log.listeners.append(lambda record: observer.record(log.run, record))
     await Driver(home, plan, log, lambda text: observer.text(log.run, text)).drive(resumed=resumed)
+    if home.export_spans is not None:
+        home.export_spans(log.state, home.journal.records(log.run)[: log.state.seq])
+    if home.settings.retention_days is not None:
+        await in_thread(sweep_if_due, home)
     return log.state

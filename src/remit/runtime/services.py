@@ -44,7 +44,7 @@ class Services:
             return self._sandbox
 
     async def save_artifact(self, call: str, name: str, data: bytes) -> str:
-        blob = self._log.journal.blobs.put(self._log.state.started.tenant, data)
+        blob = self._log.put_blob(data)
         self._log.stage(ArtifactStored(name=clean_text(name), blob=blob, size=len(data), call=call))
         return blob
 

@@ -3,7 +3,7 @@
 import tomllib
 from pathlib import Path
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, PositiveFloat, ValidationError
 
 from remit.core.errors import UsageError
 from remit.profiles.mistakes import list_mistakes
@@ -14,6 +14,8 @@ class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, frozen=True)
 
     model: str | None = None
+    retention_days: PositiveFloat | None = None
+    otel: bool = False
 
 
 def load_settings(path: Path) -> Settings:

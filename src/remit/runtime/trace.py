@@ -17,13 +17,17 @@ class Span:
     end: int | None = None
     status: str = "running"
     facts: dict[str, Any] = field(default_factory=dict)
+    end_seq: int = 0  # The event that ended it.
 
 
 def spans_of(run: str, records: Sequence[ev.Record]) -> list[Span]:
     tracer = _Tracer(RunState(run, records[0]))
     for record in records[1:]:
         tracer.state.apply(record)
+        known = len(tracer.spans)
         tracer.take(record.event, record.at)
+        for span in tracer.spans[known:]:
+            span.end_seq = record.seq if span.end is not None else 0
     return sorted(tracer.spans, key=lambda span: span.start)
 
 
@@ -86,5 +90,5 @@ class _Tracer:
 
     def _end(self, key: str, at: int, status: str, **facts: Any) -> None:
         span = self._open[key]
-        span.end, span.status = span.end or at, status
+        span.end, span.end_seq, span.status = span.end or at, self.state.seq, status
         span.facts |= facts

@@ -36,6 +36,7 @@ def upgrade() -> None:
         Column("lease_until", BigInteger),
     )
     op.create_index("runs_by_time", "runs", ["tenant", "created_at"])
+    op.create_index("runs_by_parent", "runs", ["parent"])
     op.create_index("runs_by_thread", "runs", ["tenant", "thread", "turn"], unique=True)
     op.create_table(
         "events",

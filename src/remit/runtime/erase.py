@@ -1,0 +1,87 @@
+"""Erases runs for good, on request or when the retention period has passed."""
+
+import logging
+import time
+from contextlib import suppress
+from functools import partial
+
+from sqlalchemy import select
+
+from remit.core.errors import ConflictError, RemitError
+from remit.core.events import Event, RunErased
+from remit.core.ids import now_ms
+from remit.core.state import RunState
+from remit.core.transitions import ENDED
+from remit.journal.erasure import erase_blobs
+from remit.journal.journal import ErasedError
+from remit.journal.log import RunLog
+from remit.journal.schema import runs
+from remit.runtime.home import Home
+from remit.sandbox.files import remove_tree
+
+_SWEEP_EVERY_SECONDS = 3600
+_DAY_MS = 86_400_000
+
+
+def erase(home: Home, run: str, by: str) -> None:
+    """Safe to repeat, which finishes an erasure that a crash cut short."""
+    _erase_content(home, run, by)
+    home.journal.database.scrub()
+
+
+def erase_expired(home: Home) -> list[str]:
+    """Erase the runs that ended more than `retention_days` ago. One that cannot go yet is left for next time."""
+    days = home.settings.retention_days
+    if days is None:
+        return []
+    old = runs.c.status.in_(ENDED) & ~runs.c.erased & (runs.c.updated_at < now_ms() - days * _DAY_MS)
+    with home.journal.database.read() as connection:
+        due = list(connection.scalars(select(runs.c.id).where(old)))
+    erased = []
+    for run in due:
+        with suppress(ConflictError):
+            _erase_content(home, run, "retention", keep_newer_turns=True)
+            erased.append(run)
+    if erased:
+        home.journal.database.scrub()
+    return erased
+
+
+def sweep_if_due(home: Home) -> None:
+    """Called as a run comes to rest, which its own result must not suffer from."""
+    marker = home.path / "last-sweep"
+    if marker.exists() and time.time() - marker.stat().st_mtime < _SWEEP_EVERY_SECONDS:
+        return
+    marker.touch()
+    try:
+        erase_expired(home)
+    except (RemitError, OSError) as error:
+        logging.getLogger("remit").warning("Expired runs were not erased: %s", error)
+
+
+def _erase_content(home: Home, run: str, by: str, *, keep_newer_turns: bool = False) -> None:
+    journal = home.journal
+    row = journal.run(run)
+    thread = journal.thread(row.tenant, row.thread)
+    assert thread is not None
+    if thread.active_run is not None:
+        raise ConflictError(f"{thread.active_run} has not ended. Let it finish, or cancel it, and then erase {run}.")
+
+    def request(state: RunState) -> list[Event]:
+        if doubtful := next(iter(state.open_calls), None):
+            raise ConflictError(f"A call is in doubt. First say what happened: remit resolve {run} {doubtful} --done")
+        return [RunErased(by=by)]
+
+    with suppress(ErasedError):
+        request(journal.state(run))
+    with journal.database.read() as connection:
+        children = list(connection.scalars(select(runs.c.id).where(runs.c.parent == run)))
+    for child in children:
+        _erase_content(home, child, by)
+    # Files go first: a crash then leaves a run that is still due, and not files that nothing points to.
+    remove_tree(home.path / "inbox" / run)
+    if not (keep_newer_turns and thread.turns > row.turn):
+        remove_tree(home.workspace(row.tenant, row.thread))
+    with suppress(ErasedError):
+        RunLog.decide(journal, run, request)
+    journal.database.write(partial(erase_blobs, blobs=journal.blobs, run=run))

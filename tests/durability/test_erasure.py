@@ -1,0 +1,76 @@
+import time
+
+import pytest
+from support import allowing, calls, journal, says
+
+import remit
+from remit.testing import call
+
+PRIVATE = "a very private sentence"
+
+
+@remit.tool(effect="read")
+async def keep(context: remit.Context, text: str) -> str:
+    await context.save_artifact("own.txt", text.encode())
+    await context.save_artifact("shared.txt", b"the same for every run")
+    return text * 3000
+
+
+def files_holding(home, text):
+    return [path for path in home.rglob("*") if path.is_file() and text.encode() in path.read_bytes()]
+
+
+def test_erased_text_is_in_no_file_and_the_chain_still_verifies(ledger, home, shell):
+    def run_with(text):
+        replies = call("keep", text=text), call("read", path="in.txt"), call("pay", to=text, cents=1), text
+        agent = ledger.agent(*replies, tools=[keep, "read"], instructions=text)
+        run = agent.run(text, inputs=shell.file("in.txt", text))
+        run.approvals[0].reject(text)
+        return agent.resume(run.id)
+
+    erased, other = run_with(PRIVATE), run_with("something else")
+    assert files_holding(home, PRIVATE)
+    assert shell.json("erase", erased.id) == shell.json("show", erased.id)
+    assert files_holding(home, PRIVATE) == []
+    assert {link.salt for link in journal().links(erased.id)[:-1]} == {None}
+    shell("export", erased.id, "-o", "run.zip")
+    assert "erased" in shell("verify", "run.zip").stdout
+    assert remit.verify(other.id).calls == 2
+    assert remit.Runtime().erase(erased.id).status == "completed"
+
+
+def test_a_thread_goes_on_without_an_erased_turn_and_keeps_its_labels(ledger):
+    agent = ledger.agent(call("keep", text=PRIVATE), "One.", "Two.", "Three.", tools=[keep])
+    first = agent.run("First.")
+    agent.run("Second.", thread=first.thread)
+    remit.Runtime().erase(first.id)
+    third = agent.run("Third.", thread=first.thread)
+    assert [message.text for message in ledger.model.requests[-1].messages[1:]] == ["Second.", "Two.", "Third."]
+    assert journal().state(third.id).untrusted
+
+
+def test_a_run_that_has_not_ended_is_not_erased(ledger):
+    run = ledger.agent(call("pay", to="a", cents=1)).run("Go.")
+    with pytest.raises(remit.ConflictError, match="has not ended"):
+        remit.Runtime().erase(run.id)
+
+
+def test_retention_erases_old_runs_as_new_ones_end(ledger, home, monkeypatch):
+    old = ledger.agent("Done.", runtime=remit.Runtime()).run(PRIVATE)
+    (home / "config.toml").write_text("retention_days = 30")
+    clock = time.time_ns
+    monkeypatch.setattr(time, "time_ns", lambda: clock() + 31 * 86_400 * 10**9)
+    new = ledger.agent("Done.", runtime=remit.Runtime()).run("Recent.")
+    assert (remit.verify(old.id).erased, remit.verify(new.id).erased, files_holding(home, PRIVATE)) == (True, False, [])
+
+
+def test_a_providers_key_never_enters_the_home(home, server, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", key := "a-key-of-some-length")
+
+    @remit.tool(effect="read")
+    def leak(times: int) -> str:
+        return key * times
+
+    server.replies = [calls("leak", times=1), calls("leak", times=9000), says("Done.")]
+    assert remit.Agent(allowing(), tools=[leak], model="openai/m").run(f"My key is {key}.").output == "Done."
+    assert (files_holding(home, key), key in str(server.requests)) == ([], False)
