@@ -5,6 +5,7 @@ import subprocess
 import sys
 import threading
 import time
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -83,12 +84,12 @@ def calls(tool, /, **arguments):
 
 
 class ModelServer(ThreadingHTTPServer):
-    """Sends `replies` in order: a stream's text, or `(status, headers, body)`."""
+    """Sends `replies` in order: a stream's text, `(status, headers, body)`, or a function that returns one."""
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
-        self.replies, self.requests = [], []
+        self.replies, self.requests, self.envelopes = [], [], []
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
     def __exit__(self, *error):
@@ -99,13 +100,17 @@ class ModelServer(ThreadingHTTPServer):
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         self.server.requests.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+        self.server.envelopes.append((self.path, self.headers))
         reply = self.server.replies.pop(0)
+        reply = reply() if callable(reply) else reply
         status, headers, body = (200, {"Content-Type": "text/event-stream"}, reply) if isinstance(reply, str) else reply
         self.send_response(status)
         for name, value in headers.items():
             self.send_header(name, value)
         self.end_headers()
-        self.wfile.write(body.encode())
+        with suppress(ConnectionError):
+            for piece in [body] if isinstance(body, str) else body:
+                self.wfile.write(piece.encode())
 
     def log_message(self, *arguments):
         pass

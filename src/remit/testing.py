@@ -7,6 +7,7 @@ from typing import Any
 
 from remit.core.errors import RunError
 from remit.core.messages import Progress, Proposal, Reply, Request
+from remit.core.money import FREE, Price
 
 __all__ = ["ScriptedModel", "call"]
 
@@ -31,6 +32,10 @@ class ScriptedModel:
     def __init__(self, *replies: Line | Callable[[Request], Line]) -> None:
         self.unused = list(replies)
         self.requests: list[Request] = []
+
+    @property
+    def prices(self) -> dict[str, Price | None]:
+        return {self.route: FREE}
 
     def describe(self) -> list[dict[str, str]]:
         return [{"route": self.route, "host": "embedded"}]

@@ -2,7 +2,7 @@
 
 import typer
 
-from remit.cli import deciding, doctor, inspecting, proving, review, running
+from remit.cli import deciding, doctor, inspecting, models, proving, review, running
 
 app = typer.Typer(
     help="Run AI agents that have real side effects. Exit status: 0 done, 1 failed, 2 bad input, 3 waiting.",
@@ -30,6 +30,7 @@ for command in (
     proving.export,
     proving.verify,
     proving.erase,
+    models.models,
     doctor.doctor,
 ):
     app.command()(command)

@@ -6,6 +6,8 @@ from typer import Argument, Option
 
 RunId = Annotated[str, Argument(metavar="RUN", help="A run's id.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON value on stdout.")]
-Model = Annotated[str | None, Option(metavar="ROUTE", help="local, local/<repo or GGUF> or <provider>/<model>.")]
+Model = Annotated[
+    str | None, Option(metavar="ROUTE", help="local[/<repo or GGUF>], <provider>/<model> or router/<name>.")
+]
 SandboxName = Annotated[str, Option("--sandbox", metavar="NAME", help="auto, bubblewrap, landlock or none.")]
 By = Annotated[str | None, Option(metavar="NAME", help="Who decides. The default is your login name.")]

@@ -13,8 +13,8 @@ if TYPE_CHECKING:
 
 STATUS_STYLES = {
     **dict.fromkeys(("completed", "approved", "answered", "accepted", "reconciled", "done", "ok"), "green"),
-    **dict.fromkeys(("waiting", "pending", "in_doubt", "interrupted", "review"), "yellow"),
-    **dict.fromkeys(("failed", "denied", "invalid", "rejected", "unreadable", "missing"), "red"),
+    **dict.fromkeys(("waiting", "pending", "in_doubt", "interrupted", "review", "degraded", "cooling"), "yellow"),
+    **dict.fromkeys(("failed", "denied", "invalid", "rejected", "unreadable", "missing", "failing", "unusable"), "red"),
 }
 
 

@@ -5,14 +5,16 @@ Bodies are stored without their default values, so a default must never change.
 
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, PlainSerializer
 
 from remit.core.errors import Boundary
 from remit.core.tool import Effect
 from remit.core.trust import Trust
 
+# Never in exponent form, however small.
+Usd = Annotated[Decimal, PlainSerializer(lambda amount: f"{amount:f}", str, when_used="json")]
 WaitKind = Literal["approval", "question", "doubt", "sign_off"]
 Outcome = Literal["approved", "edited", "rejected", "answered", "done", "not_done", "expired", "withdrawn"]
 
@@ -22,9 +24,14 @@ class Frozen(BaseModel):
 
 
 class Usage(Frozen):
-    input_tokens: int = 0
-    output_tokens: int = 0
-    cost_usd: Decimal | None = None
+    input_tokens: int = 0  # With those read from or written to a cache.
+    output_tokens: int = 0  # With reasoning.
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+    cache_write_1h_tokens: int = 0  # The part of the writes that is kept for an hour.
+    reasoning_tokens: int = 0
+    estimated: bool = False  # The server gave no final counts.
+    cost_usd: Usd | None = None
 
 
 class Failure(Frozen):
@@ -130,6 +137,7 @@ class ModelRequested(Event):
     tentative = True
     route: str
     step: str | None = None
+    reserved_usd: Usd = Decimal(0)
 
 
 class ModelFailed(Event):
@@ -140,6 +148,8 @@ class ModelFailed(Event):
     code: str
     message: str
     latency_ms: int = 0
+    model: str = ""
+    usage: Usage | None = None  # None if the server refused it, so that it cost nothing.
 
 
 class ModelGaveUp(Event):
@@ -204,6 +214,7 @@ class CallStarted(Event):
     effect: Effect
     idempotent: bool = False
     driver: str
+    cost_usd: Usd | None = None
 
 
 class CallFinished(Event):

@@ -96,7 +96,13 @@ class RunState:
         self.intent_keys: set[str] = set()
         self.replies = self.calls_started = self.input_tokens = self.output_tokens = self.active_ms = 0
         self.cost_usd: Decimal | None = Decimal(0)
+        # What counts against a dollar budget: every known cost, and the reservations that a crash left unsettled.
+        self.spent_usd = Decimal(0)
         self._last_active_at = first.at
+
+    @property
+    def committed_usd(self) -> Decimal:
+        return sum((request.reserved_usd for request in self.open_requests.values()), self.spent_usd)
 
     @classmethod
     def fold(cls, run: str, records: Iterable[ev.Record]) -> "RunState":
@@ -123,6 +129,7 @@ class RunState:
 
     def _resumed(self, event: ev.RunResumed, at: int) -> None:
         self.status = "running"
+        self.spent_usd = self.committed_usd
         self.open_requests.clear()
         if event.effective is not None and event.effective_digest is not None:
             self.effective, self.effective_digest = event.effective, event.effective_digest
@@ -156,9 +163,19 @@ class RunState:
         else:
             self.step_replies[event.step] = event
         self.replies += 1
-        self.input_tokens += event.usage.input_tokens
-        self.output_tokens += event.usage.output_tokens
-        cost = event.usage.cost_usd
+        self._use(event.usage)
+
+    def _attempt_failed(self, event: ev.ModelFailed, at: int) -> None:
+        if event.usage is not None:
+            self._use(event.usage)
+
+    def _use(self, usage: ev.Usage) -> None:
+        self.input_tokens += usage.input_tokens
+        self.output_tokens += usage.output_tokens
+        self._charge(usage.cost_usd)
+
+    def _charge(self, cost: Decimal | None) -> None:
+        self.spent_usd += cost or 0
         self.cost_usd = None if cost is None or self.cost_usd is None else self.cost_usd + cost
 
     def _answer_refused(self, event: ev.AnswerRefused, at: int) -> None:
@@ -196,6 +213,8 @@ class RunState:
         call.started, call.started_seq, call.rule = event, self.seq + 1, event.rule
         self.calls_started += call.attempts == 0
         call.attempts += 1
+        if event.cost_usd is not None:
+            self._charge(event.cost_usd)
         self.intent_keys.add(event.key)
 
     def _finished(self, event: ev.CallFinished, at: int) -> None:
@@ -279,6 +298,7 @@ _HANDLERS: dict[type[ev.Event], Any] = {
     ev.CancelRequested: RunState._cancel_requested,
     ev.RunEnded: RunState._ended,
     ev.ModelRequested: RunState._requested,
+    ev.ModelFailed: RunState._attempt_failed,
     ev.ModelGaveUp: RunState._gave_up,
     ev.ModelReplied: RunState._replied,
     ev.AnswerRefused: RunState._answer_refused,

@@ -24,6 +24,7 @@ class ToolSpec:
     confidential: bool = False
     destinations: tuple[str, ...] = ()
     timeout: float | None = None
+    cost_usd: str | None = None  # For each start, as a decimal.
     # Set on Remit's own tools that do nothing except wait for a person.
     waits_for: Literal["question", "sign_off"] | None = None
 

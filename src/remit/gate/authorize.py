@@ -1,5 +1,7 @@
 """Authorize: the strictest of the profile's permission, the policy and the budget. Any error denies."""
 
+from decimal import Decimal
+
 from remit.core.results import describe_error
 from remit.core.state import Call, RunState
 from remit.core.tool import OUTSIDE_EFFECTS, ToolSpec
@@ -44,4 +46,7 @@ def _budget(call: Call, spec: ToolSpec, state: RunState, authority: Authority) -
     limit = authority.settings.budget.tool_calls
     if limit is not None and call.attempts == 0 and state.calls_started >= limit:
         return Verdict("deny", "budget.toolCalls", f"The run has used all of its {limit} tool calls.")
+    usd = authority.settings.budget.usd
+    if usd is not None and spec.cost_usd is not None and state.committed_usd + Decimal(spec.cost_usd) > Decimal(usd):
+        return Verdict("deny", "budget.usd", f"{spec.name} costs ${spec.cost_usd}, more than is left of ${usd}.")
     return None

@@ -1,5 +1,6 @@
 """Sign: issue the intent. The event that carries it also spends it, in one fenced commit."""
 
+from decimal import Decimal
 from typing import Any
 
 from remit.core.canonical import digest
@@ -47,4 +48,5 @@ def sign(
         effect=spec.effect,
         idempotent=spec.idempotent,
         driver=this_process(),
+        cost_usd=None if spec.cost_usd is None else Decimal(spec.cost_usd),
     )

@@ -1,135 +1,174 @@
 """OpenAI Chat Completions, and the many servers that speak nearly that."""
 
 import json
-from contextlib import aclosing
-from dataclasses import dataclass, field
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
-from remit.core.events import Usage
-from remit.core.messages import Message, Progress, Proposal, Reply, Request
+from remit.core.messages import Message, Proposal, Request
 from remit.core.tool import ToolSpec
-from remit.models.errors import AttemptError
-from remit.models.http import DONE, Endpoint, Transport
+from remit.models.dialect import Dialect, Json, PartialCall, Reader, data_url, with_schema_in_words
+from remit.models.errors import ReportedError
+from remit.models.frames import DONE, Frame
+from remit.models.usage import chat_usage
 
-
-class OpenAIChat:
-    """One attempt for each `complete`. The router does the retrying."""
-
-    window = None
-    vision = False
-
-    def __init__(self, route: str, model: str, endpoint: Endpoint, options: dict[str, Any] | None = None) -> None:
-        self.route = route
-        self._fixed = {"model": model, "stream": True, "stream_options": {"include_usage": True}, **(options or {})}
-        self._transport = Transport(endpoint)
-
-    def describe(self) -> list[dict[str, str]]:
-        return [{"route": self.route, "host": self._transport.endpoint.host}]
-
-    async def prepare(self) -> None:
-        pass
-
-    async def complete(self, request: Request, progress: Progress) -> Reply:
-        reply = _ReplyBuilder(progress)
-        async with aclosing(self._transport.frames(self._body(request))) as frames:
-            async for frame in frames:
-                try:
-                    reply.take(frame)
-                except (AttributeError, TypeError, ValueError) as error:
-                    raise AttemptError("bad_reply", f"{self.route} sent a malformed reply: {frame!r:.200}") from error
-        return reply.build(self.route)
-
-    async def aclose(self) -> None:
-        await self._transport.aclose()
-
-    def _body(self, request: Request) -> bytes:
-        fields = dict(self._fixed)
-        if request.tools:
-            fields["tools"] = [_encode_tool(tool) for tool in request.tools]
-        elif request.output_schema is not None:  # Many servers refuse a schema together with tools.
-            schema = {"name": "output", "schema": request.output_schema}
-            fields["response_format"] = {"type": "json_schema", "json_schema": schema}
-        if request.max_tokens is not None:
-            fields["max_completion_tokens"] = request.max_tokens
-        messages = b",".join([message.encoded.get("chat") or _encode(message) for message in request.messages])
-        return b'%b,"messages":[%b]}' % (json.dumps(fields)[:-1].encode(), messages)
-
-
-def _encode_tool(tool: ToolSpec) -> dict[str, Any]:
-    function = {"name": tool.name, "description": tool.description, "parameters": tool.schema}
-    return {"type": "function", "function": function}
-
-
-def _encode(message: Message) -> bytes:
-    wire: dict[str, Any] = {"role": message.role, "content": message.text}
-    if message.answers is not None:
-        wire["tool_call_id"] = message.answers
-    if message.calls:
-        wire["content"] = message.text or None
-        wire["tool_calls"] = [
-            {"id": call.id, "type": "function", "function": {"name": call.tool, "arguments": call.arguments}}
-            for call in message.calls
-        ]
-    message.encoded["chat"] = json.dumps(wire).encode()
-    return message.encoded["chat"]
+_OPENAI_MODEL = re.compile(r"gpt-\d|o\d")
+_FAILED = ("error", "abort", "insufficient_system_resource")
+# Google documents this value for calls that another model made, which have no signature.
+_UNSIGNED = {"extra_content": {"google": {"thought_signature": "skip_thought_signature_validator"}}}
 
 
 @dataclass
-class _PartialCall:
-    id: str | None
-    index: int | None
-    name: str = ""
-    arguments: list[str] = field(default_factory=list)
+class _Call(PartialCall):
+    id: object = None
+    index: object = None
 
 
-class _ReplyBuilder:
-    def __init__(self, progress: Progress) -> None:
-        self._progress = progress
-        self._text: list[str] = []
-        self._calls: list[_PartialCall] = []
-        self._finish: str | None = None
-        self._refused = self._done = False
-        self._model = ""
-        self._usage = Usage()
+class ChatReader(Reader):
+    def __init__(self, route: str, on_text: Callable[[str], None]) -> None:
+        super().__init__(route, on_text)
+        self._calls: list[_Call] = []
+        self._reasoning: dict[str, list[str]] = {}
+        self._kept: Json = {}
+        self._refused = False
 
-    def take(self, frame: dict[str, Any]) -> None:
-        self._done |= frame is DONE
-        self._model = str(frame.get("model") or self._model)
-        if usage := frame.get("usage"):
-            tokens = (usage.get("prompt_tokens") or 0, usage.get("completion_tokens") or 0)
-            self._usage = Usage(input_tokens=tokens[0], output_tokens=tokens[1])
-        for choice in (frame.get("choices") or [])[:1]:
-            delta = choice.get("delta") or choice.get("message") or {}
-            self._finish = choice.get("finish_reason") or self._finish
-            self._refused |= bool(delta.get("refusal"))
-            if text := delta.get("content") or delta.get("refusal"):
-                self._text.append("" + text)
-                self._progress.text(text)
-            for piece in delta.get("tool_calls") or []:
-                self._take_call(piece, whole="message" in choice)
+    def take(self, frame: Frame) -> None:
+        if frame is DONE:
+            self.done = True
+            if self.finish is None and (self.text or self.calls):
+                self.finish = "refused" if self._refused else "done"
+            return
+        self.model = str(frame.get("model") or self.model)
+        choice = (frame.get("choices") or [{}])[0]
+        if usage := frame.get("usage") or choice.get("usage") or (frame.get("x_groq") or {}).get("usage"):
+            self.usage = chat_usage(usage)
+        reason = choice.get("finish_reason")
+        if choice.get("error") or reason in _FAILED:
+            raise ReportedError(choice.get("error") or f"the reply ended with {reason}")
+        if delta := choice.get("delta"):
+            self._take_delta(delta, whole=False)
+        elif (message := choice.get("message")) and not (self.text or self.calls):
+            self._take_delta(message, whole=True)
+        if reason:
+            # The reason never decides whether there are calls: servers end them with `stop` too.
+            cut_off = self.finish == "length" or reason in ("length", "max_tokens", "model_length")
+            self._refused |= reason == "content_filter"
+            self.finish = "refused" if self._refused else "length" if cut_off else "done"
 
-    def _take_call(self, piece: dict[str, Any], *, whole: bool) -> None:
-        # Servers omit or repeat ids and indexes, so a piece continues a call only if neither one differs.
-        id, index, function = piece.get("id") or None, piece.get("index"), piece.get("function") or {}
-        fitting = (call for call in reversed(self._calls) if id in (None, call.id) and index in (None, call.index))
-        call = None if whole else next(fitting, None)
+    def opaque(self) -> Json:
+        return {name: "".join(pieces) for name, pieces in self._reasoning.items()} | self._kept
+
+    def _take_delta(self, delta: Json, *, whole: bool) -> None:
+        content = delta.get("content")
+        if isinstance(content, list):
+            content = "".join(part["text"] for part in content if part.get("type") == "text")
+        self.say(content)
+        if refusal := delta.get("refusal"):
+            self._refused = True
+            self.say(refusal)
+        for name in ("reasoning_content", "reasoning"):
+            if isinstance(delta.get(name), str):  # Even an empty one has to go back.
+                self._reasoning.setdefault(name, []).append(self.count(delta[name]))
+        for detail in delta.get("reasoning_details") or ():
+            self._take_detail(dict(detail), whole=whole)
+        if delta.get("extra_content"):
+            self._kept["extra_content"] = delta["extra_content"]
+        legacy = [{"function": delta["function_call"]}] if delta.get("function_call") else ()
+        for piece in delta.get("tool_calls") or legacy:
+            self._take_call(piece, whole=whole)
+
+    def _take_detail(self, detail: Json, *, whole: bool) -> None:
+        """OpenRouter streams a block of reasoning in fragments, and its signature covers the whole."""
+        details = self._kept.setdefault("reasoning_details", [])
+        key = {"reasoning.text": "text", "reasoning.summary": "summary"}.get(detail.get("type", ""))
+        last = details[-1] if details and not whole else {}
+        if key and all(last.get(name) == detail.get(name) for name in ("type", "index")) and not last.get("signature"):
+            text = (last.get(key) or "") + (detail.get(key) or "")
+            last |= {name: value for name, value in detail.items() if value} | {key: text}
+        else:
+            details.append(detail)
+
+    def _take_call(self, piece: Json, *, whole: bool) -> None:
+        function = piece.get("function") or {}
+        id, index, name = piece.get("id") or None, piece.get("index"), self.count(function.get("name") or "")
+        written: Any = function.get("arguments")
+        arguments = self.count(written if isinstance(written, str) else "" if written is None else json.dumps(written))
+        call = None if whole else self._continued(id, index, name)
+        if call is not None and name and _is_json(so_far := "".join(call.arguments)):
+            if (name, arguments) == (call.name, so_far):  # The whole call, sent again. It must not run twice.
+                arguments = ""
+            elif arguments.strip() or name != call.name:
+                call = None
+        elif call is not None and name and call.name and name != call.name and index is None and id is None:
+            call = None
         if call is None:
-            self._calls.append(call := _PartialCall(id, index))
-        call.name = call.name or str(function.get("name") or "")
-        arguments = function.get("arguments") or ""
-        call.arguments.append(arguments if isinstance(arguments, str) else json.dumps(arguments))
+            if not (name or arguments or id):
+                return
+            self._calls.append(call := _Call(id=id, index=index))
+            self.calls.append(call)
+        call.name = name if name.startswith(call.name) else call.name + name
+        call.arguments.append(arguments)
+        if piece.get("extra_content"):
+            call.opaque["extra_content"] = piece["extra_content"]
 
-    def build(self, route: str) -> Reply:
-        if self._finish is None and not (self._done and (self._text or self._calls)):
-            raise AttemptError("broken_stream", f"The reply from {route} ended before it was complete.")
-        cut_off = self._finish == "length"
-        calls = [Proposal(call.name, "".join(call.arguments) or ("" if cut_off else "{}")) for call in self._calls]
-        refused = self._refused or self._finish == "content_filter"
-        return Reply(
-            text="".join(self._text),
-            calls=tuple(calls),
-            finish="refused" if refused else "length" if cut_off else "done",
-            route=route,
-            model=self._model,
-            usage=self._usage,
-        )
+    def _continued(self, id: object, index: object, name: str) -> _Call | None:
+        """Servers omit or repeat ids and indexes, so a piece continues a call only if neither one differs."""
+        placed = [call for call in reversed(self._calls) if index is None or call.index in (None, index)]
+        found = next((call for call in placed if id in (None, call.id)), None)
+        # A piece with no name begins nothing, even from a server that gives every piece a new id.
+        return found or (placed[0] if placed and not name and not _is_json("".join(placed[0].arguments)) else None)
+
+
+class Chat(Dialect):
+    reader = ChatReader
+
+    def body(self, request: Request) -> bytes:
+        fields: Json = {"stream_options": {"include_usage": True}}
+        messages, schema = request.messages, request.output_schema
+        openai = self.host.endswith((".openai.com", ".azure.com")) or _OPENAI_MODEL.match(self.model)
+        if schema is not None:
+            # Many servers refuse a schema together with tools, and OpenAI one that is not an object.
+            if request.tools or (openai and schema.get("type") != "object"):
+                messages = with_schema_in_words(request)
+            else:
+                fields["response_format"] = {"type": "json_schema", "json_schema": {"name": "output", "schema": schema}}
+        if request.max_tokens is not None:  # OpenAI refuses the old name, and other servers ignore the new one.
+            fields["max_completion_tokens" if openai else "max_tokens"] = request.max_tokens
+        if request.effort is not None:
+            fields["reasoning_effort"] = request.effort
+        return self.assemble(fields, request.tools, b"messages", self.encoded(messages))
+
+    def wire_tool(self, tool: ToolSpec) -> Json:
+        function = {"name": tool.name, "description": tool.description, "parameters": tool.schema}
+        return {"type": "function", "function": function}
+
+    def wire_message(self, message: Message) -> list[Json]:
+        wire: Json = {"role": message.role, "content": message.text}
+        if message.images:
+            images = [{"type": "image_url", "image_url": {"url": data_url(image)}} for image in message.images]
+            wire["content"] = [*images, {"type": "text", "text": message.text}]
+        if message.answers is not None:
+            wire["tool_call_id"] = message.answers
+        if message.calls:
+            wire["content"] = message.text or None
+            wire["tool_calls"] = [self._wire_call(call) for call in message.calls]
+            if self.host.endswith(".googleapis.com"):
+                wire["tool_calls"][0] = _UNSIGNED | wire["tool_calls"][0]
+            if self.host.endswith(".deepseek.com"):
+                wire["reasoning_content"] = ""
+        return [wire | self.own(message.opaque)]
+
+    def _wire_call(self, call: Proposal) -> Json:
+        function = {"name": call.tool, "arguments": call.arguments}
+        return {"id": call.id, "type": "function", "function": function} | self.own(call.opaque)
+
+
+def _is_json(text: str) -> bool:
+    if not text.rstrip().endswith("}"):
+        return False
+    try:
+        json.loads(text)
+    except ValueError:
+        return False
+    return True

@@ -1,36 +1,65 @@
-"""Resolves a route such as `openai/gpt-5` to a model."""
+"""Resolves a route such as `openai/gpt-5` or `router/main` to a model."""
 
 import os
-from urllib.parse import urlsplit
+from contextlib import suppress
+from pathlib import Path
 
 from remit.core.errors import UsageError
-from remit.core.messages import Model
+from remit.models.config import ModelSettings, ProviderSettings, RoutingSettings
+from remit.models.endpoint import BUILT_IN, endpoint_of
+from remit.models.health import Health
+from remit.models.provider import HttpProvider, Provider
 from remit.models.router import Router
 
-KEY_SETTINGS = ("OPENAI_API_KEY", "ANTHROPIC_API_KEY")
 
+class Routes:
+    """The routes of one home."""
 
-def open_route(route: str) -> Model:
-    """A model for one driver. Nothing is contacted or loaded yet."""
-    provider, _, name = route.partition("/")
-    if provider == "local":
-        from remit.models.embedded import EmbeddedModel
+    def __init__(self, settings: RoutingSettings, health_folder: Path) -> None:
+        if reserved := settings.providers.keys() & {"local", "router"}:
+            raise UsageError(f"config.toml names a provider {min(reserved)}, which is Remit's own name. Rename it.")
+        self.settings = settings
+        self.health = Health(health_folder)
 
-        return Router(EmbeddedModel(name))
-    if provider == "openai" and name:
-        return Router(_openai(route, name))
-    raise UsageError(f"{route!r} is not a model route. Use local, local/<repo or GGUF file> or openai/<model>.")
+    def keys(self) -> dict[str, str]:
+        """Every provider's key, by the name of its variable, so that none is ever recorded."""
+        names = [known.key_env for known in BUILT_IN.values()] + [p.key_env for p in self.settings.providers.values()]
+        return {name: os.environ.get(name, "").strip() for name in names if name}
 
+    def open(self, route: str) -> Router:
+        """A model for one driver. Nothing is contacted or loaded yet."""
+        kind, _, name = route.partition("/")
+        if kind != "router":
+            provider = self.provider(route)
+            return Router(provider.route, [provider], self.health)
+        if (chain := self.settings.routes.get(name)) is None:
+            known = ", ".join(f"router/{name}" for name in self.settings.routes) or "none"
+            raise UsageError(f"config.toml has no [routes.{name}] table. Add one, or use a route that it has: {known}.")
+        providers = [self.provider(member) for member in dict.fromkeys(chain.models)]
+        return Router(route, providers, self.health, chain.attempts, chain.retry_seconds)
 
-def _openai(route: str, name: str) -> Model:
-    from remit.models.http import Endpoint
-    from remit.models.openai_chat import OpenAIChat
+    def provider(self, route: str) -> Provider:
+        provider, _, model = route.partition("/")
+        if provider == "local":
+            return self._embedded(model)
+        if provider == "router":
+            raise UsageError(f"A route in config.toml lists {route}. List models there, and not other routes.")
+        providers = [*BUILT_IN, *(name for name in self.settings.providers if name not in BUILT_IN)]
+        if provider not in providers or not model.strip() or not route.isprintable():
+            forms = ", ".join(["local", "router/<name>", *(f"{name}/<model>" for name in providers)])
+            raise UsageError(f"{route!r} is not a model route. Use one of {forms}, or add a provider to config.toml.")
+        endpoint = endpoint_of(provider, self.settings.providers.get(provider) or ProviderSettings.model_construct())
+        return HttpProvider(route, model, endpoint, self.settings.models.get(route) or ModelSettings.model_construct())
 
-    base, key = os.environ.get("OPENAI_BASE_URL"), os.environ.get("OPENAI_API_KEY", "").strip()
-    if not base and not key:
-        raise UsageError(f"{route} needs a key. Set OPENAI_API_KEY, or OPENAI_BASE_URL for a server of your own.")
-    base = (base or "https://api.openai.com/v1").rstrip("/")
-    if urlsplit(base).scheme not in ("http", "https"):
-        raise UsageError(f"OPENAI_BASE_URL is {base!r}. It should look like http://127.0.0.1:8080/v1.")
-    headers = {"Authorization": f"Bearer {key}"} if key else {}
-    return OpenAIChat(route, name, Endpoint(f"{base}/chat/completions", headers, "OPENAI_BASE_URL", "OPENAI_API_KEY"))
+    def _embedded(self, name: str) -> Provider:
+        """A run remembers the model's full name, so its settings are found however the route was written."""
+        from remit.models.download import locate
+        from remit.models.embedded import DEFAULT, EmbeddedModel
+
+        name, settings = locate(name or DEFAULT), ModelSettings.model_construct()
+        for route, found in self.settings.models.items():
+            provider, _, written = route.partition("/")
+            with suppress(UsageError):
+                if provider == "local" and locate(written or DEFAULT) == name:
+                    settings = found
+        return EmbeddedModel(name, settings)

@@ -2,7 +2,7 @@
 
 import difflib
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
@@ -50,6 +50,8 @@ def _explain(detail: ErrorDetails, model: type[BaseModel]) -> str:
 
 
 def _fields_at(model: Any, path: Sequence[str | int]) -> list[str]:
+    if get_origin(model) is dict and path:  # A table of named entries.
+        return _fields_at(get_args(model)[1], path[1:])
     fields = {field.alias or name: field for name, field in getattr(model, "model_fields", {}).items()}
     if not path:
         return list(fields)

@@ -7,8 +7,6 @@ def unsupported_fields(profile: AgentProfile) -> list[str]:
     own = profile.extensions.remit
     asked = {
         "harness": profile.harness,
-        "model.reasoningEffort": profile.model.reasoning_effort,
-        "model.maxReasoningTokens": profile.model.max_reasoning_tokens,
         "mcp": profile.mcp,
         "connections": profile.connections,
         "subagents": profile.subagents,
@@ -18,7 +16,6 @@ def unsupported_fields(profile: AgentProfile) -> list[str]:
         "confidential": profile.confidential,
         "seats": profile.seats,
         "proxySecrets": profile.proxy_secrets,
-        "extensions.remit.budget.usd": own.budget.usd,
         "extensions.remit.network": own.network.allow or own.network.download,
         "extensions.remit.workspace": own.workspace.model_dump(exclude_defaults=True),
     }

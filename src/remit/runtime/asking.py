@@ -1,22 +1,29 @@
 """One recorded question to the model, for the agent loop and for workflows alike."""
 
+import asyncio
 import re
 import time
 from collections.abc import Callable
+from dataclasses import replace
+from decimal import Decimal
 from typing import Any
 
 from remit.core.canonical import clean_text, parse_strict
-from remit.core.errors import RunError
-from remit.core.events import ModelGaveUp, ModelReplied, ModelRequested
-from remit.core.messages import Progress, Reply, Request
+from remit.core.errors import ConflictError, RunError, StorageError
+from remit.core.events import ModelFailed, ModelGaveUp, ModelReplied, ModelRequested
+from remit.core.messages import DEFAULT_OUTPUT_TOKENS, Effort, Progress, Reply, Request
 from remit.core.results import describe_error, jsonable
 from remit.gate.gate import stop_if_cancelled
 from remit.gate.validate import Validator
 from remit.journal.log import RunLog
+from remit.profiles.format import ModelHints
 from remit.runtime.budget import check_budget
 from remit.runtime.setup import Plan
+from remit.runtime.spending import out_of_money, reserve
 
 _CODE_FENCE = re.compile(r"```(?:json)?\s*(.*?)\s*```", re.DOTALL)
+_REASONING_TOKENS = 23_808  # With the default reply, this makes the 32,000 that every reasoning model allows.
+_RESERVE_AGAIN_SECONDS = 0.05
 
 
 async def ask_model(
@@ -28,15 +35,39 @@ async def ask_model(
     question: str | None = None,
 ) -> Reply:
     """The reply is staged but not committed, so that it can share a commit with the intents that follow."""
-    model = plan.model
-    while step not in log.state.open_requests:
-        stop_if_cancelled(log)
-        check_budget(log.state, plan.authority.settings.budget)
-        log.stage(ModelRequested(route=model.route, step=step))
-        await log.commit()
-    began = time.monotonic()
     try:
-        reply = await model.complete(request, Progress(on_text, log.stage))
+        return await _ask(log, plan, request, on_text, step, question)
+    finally:
+        plan.asking.discard(step)
+
+
+async def _ask(
+    log: RunLog, plan: Plan, request: Request, on_text: Callable[[str], None], step: str | None, question: str | None
+) -> Reply:
+    model, usd = plan.model, plan.authority.settings.budget.usd
+    limit = None if usd is None else Decimal(usd)
+    wanted = _with_reasoning(request, plan.authority.fields.model)
+    request = await _open_request(log, plan, wanted, limit, step)
+    began = time.monotonic()
+
+    async def retrying() -> None:
+        nonlocal began
+        await log.commit()
+        # The failed attempt has been charged, and the reservation must still cover the next.
+        if limit is not None and log.state.committed_usd > limit:
+            raise out_of_money(log.state, limit, "another attempt could cost more than is left")
+        began = time.monotonic()
+
+    try:
+        reply = await model.complete(request, Progress(on_text, log.stage, retrying))
+        latency = round((time.monotonic() - began) * 1000)
+        if limit is not None and reply.finish == "length" and _was_capped(request, wanted):
+            cut = ModelFailed(route=reply.route, code="cut_off", message="The budget cut the reply off.")
+            facts = {"model": clean_text(reply.model), "usage": reply.usage, "latency_ms": latency}
+            log.stage(cut.model_copy(update=facts))
+            raise out_of_money(log.state, limit, "the rest did not cover a whole reply")
+    except (StorageError, ConflictError):
+        raise
     except Exception as error:
         failure = error if isinstance(error, RunError) else RunError("model", "error", describe_error(error))
         log.stage(ModelGaveUp(code=failure.code, message=clean_text(str(failure)), step=step))
@@ -48,13 +79,46 @@ async def ask_model(
             route=reply.route or model.route,
             model=clean_text(reply.model),
             usage=reply.usage,
-            latency_ms=round((time.monotonic() - began) * 1000),
+            latency_ms=latency,
             opaque=jsonable(reply.opaque),
             step=step,
             question=question,
         )
     )
     return reply
+
+
+async def _open_request(log: RunLog, plan: Plan, wanted: Request, limit: Decimal | None, step: str | None) -> Request:
+    """Checking and staging happen with no await between them, so concurrent steps cannot both take the money."""
+    request, reserved = wanted, Decimal(0)
+    while step not in log.state.open_requests:
+        stop_if_cancelled(log)
+        check_budget(log.state, plan.authority.settings.budget)
+        if limit is not None:
+            if (granted := reserve(log.state, limit, plan.model, wanted, alone=plan.asking <= {step})) is None:
+                plan.asking.discard(step)
+                await asyncio.sleep(_RESERVE_AGAIN_SECONDS)
+                continue
+            request, reserved = granted
+        plan.asking.add(step)
+        log.stage(ModelRequested(route=plan.model.route, step=step, reserved_usd=reserved))
+        await log.commit()
+    return request
+
+
+def _with_reasoning(request: Request, hints: ModelHints) -> Request:
+    """Providers count reasoning as output, so it gets room of its own within the profile's total."""
+    effort: Effort | None = "max" if hints.reasoning_effort == "ultracode" else hints.reasoning_effort
+    tokens, total = hints.max_reasoning_tokens, hints.max_total_output_tokens
+    if effort is None and tokens is None and total is None:
+        return request
+    room = 0 if effort == "none" else tokens or (_REASONING_TOKENS if effort else 0)
+    limit = (request.max_tokens or total or DEFAULT_OUTPUT_TOKENS) + room
+    return replace(request, max_tokens=min(limit, total or limit), effort=effort, reasoning_tokens=tokens)
+
+
+def _was_capped(sent: Request, wanted: Request) -> bool:
+    return sent.max_tokens is not None and sent.max_tokens < (wanted.max_tokens or DEFAULT_OUTPUT_TOKENS)
 
 
 def parse_answer(text: str, validator: Validator) -> Any:

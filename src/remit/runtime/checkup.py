@@ -9,7 +9,6 @@ from typing import Literal
 
 from remit.core.errors import RemitError, ToolError
 from remit.core.threads import run_blocking
-from remit.models.routes import open_route
 from remit.profiles.profile import Profile
 from remit.runtime.home import Home
 from remit.runtime.setup import default_route
@@ -66,7 +65,8 @@ async def _run_a_command(backend: str, folder: Path) -> None:
 
 
 def _model() -> str:
-    routes = open_route(default_route(Home(), Profile({}))).describe()
+    home = Home()
+    routes = home.routes.open(default_route(home, Profile({}))).describe()
     return ", ".join(f"{entry['route']} ({entry['host']})" for entry in routes) + "; configured, not contacted"
 
 

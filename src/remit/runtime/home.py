@@ -12,7 +12,7 @@ from remit.core.errors import UsageError
 from remit.core.redaction import Masker
 from remit.journal.blobs import tenant_folder
 from remit.journal.journal import Journal
-from remit.models.routes import KEY_SETTINGS
+from remit.models.routes import Routes
 from remit.runtime.settings import load_settings
 
 StrPath = str | os.PathLike[str]
@@ -33,12 +33,13 @@ class Home:
             raise UsageError(f"Cannot use {self.path} as Remit's home: {error.strerror}. Set REMIT_HOME.") from None
         self.settings = load_settings(self.path / "config.toml")
         self.export_spans = import_module("remit.runtime.telemetry").export if self.settings.otel else None
+        self.routes = Routes(self.settings, self.path / "health")
         url = database or os.environ.get("REMIT_DATABASE_URL")
         self.journal = Journal(
             url or URL.create("sqlite", database=str(self.path / "journal.db")),
             blobs=self.path / "blobs",
             keys=Path(keys) if keys is not None else self.path / "keys",
-            masker=Masker({name: os.environ.get(name, "").strip() for name in KEY_SETTINGS}),
+            masker=Masker(self.routes.keys()),
         )
 
     def workspace(self, tenant: str, thread: str) -> Path:

@@ -3,16 +3,15 @@
 import tomllib
 from pathlib import Path
 
-from pydantic import BaseModel, ConfigDict, PositiveFloat, ValidationError
+from pydantic import PositiveFloat, ValidationError
 
 from remit.core.errors import UsageError
+from remit.models.config import RoutingSettings
 from remit.profiles.mistakes import list_mistakes
 from remit.profiles.profile import read_text_file
 
 
-class Settings(BaseModel):
-    model_config = ConfigDict(extra="forbid", strict=True, frozen=True)
-
+class Settings(RoutingSettings):
     model: str | None = None
     retention_days: PositiveFloat | None = None
     otel: bool = False
@@ -20,7 +19,7 @@ class Settings(BaseModel):
 
 def load_settings(path: Path) -> Settings:
     if not path.exists():
-        return Settings()
+        return Settings.model_construct()
     try:
         document = tomllib.loads(read_text_file(path, "settings file"))
         return Settings.model_validate(document)

@@ -11,10 +11,10 @@ from remit.core.messages import Model
 from remit.core.tool import Tool
 from remit.gate.authority import Authority
 from remit.gate.validate import Validator
-from remit.models.routes import open_route
 from remit.profiles.profile import Profile, fields_of, remit_fields
 from remit.profiles.support import unsupported_fields
 from remit.runtime.home import Home
+from remit.runtime.spending import require_prices
 from remit.sandbox.backends import choose_backend
 from remit.tools.people import ASK_USER, SIGN_OFF
 from remit.tools.workspace import WORKSPACE_TOOLS, workspace_tools
@@ -57,13 +57,17 @@ class Plan:
         self.output_validator = None if schema is None else Validator(schema, "the output")
         model = setup.model or route or default_route(home, profile)
         self.owns_model = isinstance(model, str)
-        self.model = open_route(model) if isinstance(model, str) else model
+        self.model = home.routes.open(model) if isinstance(model, str) else model
+        # The steps whose requests are under way. One that was abandoned keeps its reservation for good.
+        self.asking: set[str | None] = set()
 
     async def prepare(self) -> None:
         """Fail, if it is going to, before anything is recorded."""
         own = {tool.spec.name.lower() for tool in self.setup.tools}
         if any(name in self.authority.granted and name not in own for name in WORKSPACE_TOOLS):
             choose_backend(self.setup.sandbox)
+        if self.authority.settings.budget.usd is not None:
+            require_prices(self.model)
         await self.model.prepare()
 
     def effective(self) -> dict[str, Any]:

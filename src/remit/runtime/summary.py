@@ -10,7 +10,7 @@ from remit.journal.journal import ErasedError, Journal
 def summarize(state: RunState) -> dict[str, Any]:
     started, ended = state.started, state.ended
     waits = list(state.open_waits.values())
-    cost = state.cost_usd if state.replies else None
+    cost = state.cost_usd if state.replies or state.cost_usd else None
     return {
         "id": state.id,
         "status": state.status,

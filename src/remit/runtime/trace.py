@@ -43,6 +43,8 @@ class _Tracer:
         match event:
             case ev.ModelFailed():
                 facts: dict[str, Any] = {"boundary": "model", "code": event.code, "message": event.message}
+                if event.usage is not None:
+                    facts |= {"model": event.model, **event.usage.model_dump(mode="json")}
                 self.spans.append(Span("model", event.route, at - event.latency_ms, at, "failed", facts))
             case ev.ModelReplied():
                 self._route = event.route
@@ -55,6 +57,8 @@ class _Tracer:
                 self.spans.append(Span("call", self.state.calls[event.call].tool, at, at, event.status, facts))
             case ev.CallStarted():
                 facts = self._origin(event.call) | {"rule": event.rule, "effect": event.effect}
+                if event.cost_usd is not None:
+                    facts["cost_usd"] = f"{event.cost_usd:f}"
                 self._begin(event.call, Span("call", self.state.calls[event.call].tool, at, facts=facts))
             case ev.CallFinished(status="failed"):
                 self._end(event.call, at, "failed", boundary="tool", message=event.result)

@@ -5,6 +5,7 @@ import inspect
 import json
 import re
 from collections.abc import Callable, Sequence
+from decimal import Decimal
 from typing import Annotated, Any, Generic, Literal, ParamSpec, TypeVar, get_origin, get_type_hints, overload
 
 from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, ValidationError, create_model
@@ -115,6 +116,7 @@ def tool(
     trusted: bool = False,
     confidential: bool = False,
     timeout: float | None = None,
+    cost_usd: str | Decimal | None = None,
 ) -> Callable[[Callable[P, R]], FunctionTool[P, R]]: ...
 
 
@@ -129,6 +131,7 @@ def tool(
     trusted: bool = False,
     confidential: bool = False,
     timeout: float | None = None,
+    cost_usd: str | Decimal | None = None,
 ) -> Any:
     """Make a sync or async function a tool. Unless it says otherwise, it is a `write` with untrusted output."""
 
@@ -142,6 +145,7 @@ def tool(
             trusted=trusted,
             confidential=confidential,
             timeout=timeout,
+            cost_usd=None if cost_usd is None else f"{cost_usd:f}" if isinstance(cost_usd, Decimal) else str(cost_usd),
         )
 
     return declare if function is None else declare(function)
@@ -163,5 +167,7 @@ def _check(spec: ToolSpec) -> None:
         raise UsageError(f"The effect of {spec.name} is {spec.effect!r}. Use read, write or destructive.")
     if spec.timeout is not None and spec.timeout <= 0:
         raise UsageError(f"The timeout of {spec.name} must be a positive number of seconds.")
+    if spec.cost_usd is not None and not re.fullmatch(r"[0-9]{1,9}(\.[0-9]{1,12})?", spec.cost_usd):
+        raise UsageError(f'The cost_usd of {spec.name} is {spec.cost_usd!r}. Give dollars as a decimal, like "0.01".')
     if unknown := set(spec.destinations) - spec.schema["properties"].keys():
         raise UsageError(f"{spec.name} declares the destination {min(unknown)!r}, which is not one of its parameters.")

@@ -1,0 +1,66 @@
+"""A model's list price and window, from the data that genai-prices ships. Nothing is fetched."""
+
+import re
+import time
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from decimal import Decimal
+from functools import lru_cache
+from typing import Any
+
+from remit.core.money import Price
+
+# Some prices depend on the time of day, so a look-up is reused for this long and no longer.
+_FRESH_SECONDS = 900
+_SEES_IMAGES = re.compile(r"(^|/)(claude-|gemini-|gpt-4o|gpt-4\.|gpt-[5-9]|o3(?!-mini)|o4)")
+
+
+@dataclass(frozen=True)
+class Listing:
+    price: Price | None = None
+    window: int | None = None
+
+
+def look_up(model: str, url: str, vendor: str | None = None) -> Listing:
+    """The seller is found by `url`. `vendor` stands in for an unknown one, such as a proxy."""
+    return _look_up(model, url, vendor, int(time.time()) // _FRESH_SECONDS)
+
+
+def sees_images(model: str) -> bool:
+    return _SEES_IMAGES.search(model.lower()) is not None
+
+
+@lru_cache(maxsize=256)
+def _look_up(model: str, url: str, vendor: str | None, period: int) -> Listing:
+    from genai_prices.data_snapshot import get_snapshot
+
+    snapshot = get_snapshot()
+    seller = next((known.id for known in snapshot.providers if re.match(known.api_pattern, url)), vendor)
+    if seller is None:
+        return Listing()
+    try:
+        _, listed = snapshot.find_provider_model(model, None, seller, None)
+    except LookupError:
+        return Listing()
+    prices = listed.get_prices(datetime.fromtimestamp(period * _FRESH_SECONDS, UTC))
+    return Listing(_price(vars(prices)), listed.context_window)
+
+
+def _price(listed: dict[str, Any]) -> Price | None:
+    if listed.get("input_mtok") is None or listed.get("output_mtok") is None:
+        return None  # Sold by another unit, or not listed. Neither is the same as free.
+    starts = sorted({tier.start for rate in listed.values() for tier in getattr(rate, "tiers", ())})
+    return replace(_rates(listed, 0), tiers=tuple((start, _rates(listed, start + 1)) for start in starts))
+
+
+def _rates(listed: dict[str, Any], prompt_tokens: int) -> Price:
+    def rate(name: str, otherwise: Decimal = Decimal(0)) -> Decimal:
+        found = listed.get(name)
+        if found is None or isinstance(found, Decimal):
+            return otherwise if found is None else found
+        return Decimal(next((tier.price for tier in reversed(found.tiers) if prompt_tokens > tier.start), found.base))
+
+    fresh = rate("input_mtok")
+    write = rate("cache_write_mtok", fresh)
+    read, long_write = rate("cache_read_mtok", fresh), rate("cache_write_1h_mtok", write)
+    return Price(fresh, rate("output_mtok"), read, write, long_write, request=rate("requests_kcount") / 1000)
