@@ -30,6 +30,15 @@ soak: .venv/dev-ready
 
 bench: $(addprefix bench-,$(ONLY))
 
+# AgentDojo brings many packages of its own, so it gets its own environment.
+bench-injection: .venv-agentdojo/ready
+	.venv-agentdojo/bin/python benchmarks/injection.py
+
+.venv-agentdojo/ready: pyproject.toml
+	$(PYTHON) -m venv .venv-agentdojo
+	.venv-agentdojo/bin/pip install --quiet agentdojo==0.1.35 --editable .
+	@touch $@
+
 bench-%: .venv/dev-ready
 	$(BIN)/python benchmarks/$*.py
 

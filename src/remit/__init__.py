@@ -14,10 +14,12 @@ if TYPE_CHECKING:
     from remit.api.run import Run as Run
     from remit.api.run import Update as Update
     from remit.api.runtime import Runtime as Runtime
+    from remit.api.user import User as User
     from remit.api.verify import verify as verify
     from remit.api.workflow import Workflow as Workflow
     from remit.api.workflow import workflow as workflow
     from remit.core.errors import ConflictError as ConflictError
+    from remit.core.errors import ForbiddenError as ForbiddenError
     from remit.core.errors import NotFoundError as NotFoundError
     from remit.core.errors import OutcomeUnknownError as OutcomeUnknownError
     from remit.core.errors import RemitError as RemitError
@@ -36,10 +38,12 @@ _EXPORTS = {
     "api.agent": ["Agent"],
     "api.run": ["Approval", "Call", "Question", "Run", "Update"],
     "api.runtime": ["Runtime"],
+    "api.user": ["User"],
     "api.verify": ["verify"],
     "api.workflow": ["Workflow", "workflow"],
     "core.errors": [
         "ConflictError",
+        "ForbiddenError",
         "NotFoundError",
         "OutcomeUnknownError",
         "RemitError",

@@ -6,15 +6,15 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from remit.api.program import Inputs, Program, ToolRef, as_paths, split_tools, stream
+from remit.api.program import Inputs, Program, ToolRef, split_tools, stream
 from remit.api.run import Run, Update
 from remit.api.runtime import Runtime
+from remit.api.user import UserRef, order_for
 from remit.core.messages import Model
 from remit.core.threads import run_blocking
 from remit.profiles.profile import ProfileRef, amended, as_profile
 from remit.runtime.runs import Observer
 from remit.runtime.setup import Setup
-from remit.runtime.start import Order
 from remit.tools.functions import PlainSchema
 
 
@@ -58,7 +58,7 @@ class Agent(Program):
         self,
         prompt: str,
         *,
-        user: str | None = None,
+        user: UserRef = None,
         tenant: str | None = None,
         thread: str | None = None,
         inputs: Inputs = (),
@@ -70,24 +70,24 @@ class Agent(Program):
         self,
         prompt: str,
         *,
-        user: str | None = None,
+        user: UserRef = None,
         tenant: str | None = None,
         thread: str | None = None,
         inputs: Inputs = (),
     ) -> Run:
-        return await self._start(Order(prompt, user, tenant, thread, as_paths(inputs)), Observer())
+        return await self._start(order_for(prompt, user, tenant, thread, inputs), Observer())
 
     def astream(
         self,
         prompt: str,
         *,
-        user: str | None = None,
+        user: UserRef = None,
         tenant: str | None = None,
         thread: str | None = None,
         inputs: Inputs = (),
     ) -> AsyncIterator[Update]:
         """As `arun`, yielding text as it is written and events as they are committed."""
-        return stream(lambda observer: self._start(Order(prompt, user, tenant, thread, as_paths(inputs)), observer))
+        return stream(lambda observer: self._start(order_for(prompt, user, tenant, thread, inputs), observer))
 
     def _typed(self, output: Any) -> Any:
         return self._output.validate_json(json.dumps(output)) if self._output else output

@@ -1,7 +1,7 @@
 """A run as its caller sees it: a snapshot, with the decisions that it is waiting for."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any
@@ -24,12 +24,23 @@ class Approval:
     arguments: dict[str, Any]
     reason: str
     rule: str
+    preview: str | None
     expires_at: str | None
     _journal: Journal = field(repr=False, compare=False)
 
-    def approve(self, *, by: str | None = None, edit: Mapping[str, Any] | None = None) -> None:
-        """`edit` gives the call's whole new arguments. They are validated and authorized afresh."""
-        decisions.approve(self._journal, self.id, by, edit)
+    def approve(
+        self,
+        *,
+        by: str | None = None,
+        roles: Sequence[str] = (),
+        edit: Mapping[str, Any] | None = None,
+        for_run: bool = False,
+    ) -> None:
+        """`edit` gives the call's whole new arguments, which are validated and authorized afresh.
+
+        With `for_run`, the permission that asked lets this tool through for the rest of the run.
+        """
+        decisions.approve(self._journal, self.id, by, edit, roles=roles, for_run=for_run)
 
     def reject(self, reason: str | None = None, *, by: str | None = None) -> None:
         decisions.reject(self._journal, self.id, by, reason)
@@ -56,9 +67,9 @@ class Call:
     result: Any
     _journal: Journal = field(repr=False, compare=False)
 
-    def resolve(self, *, done: bool, by: str | None = None, force: bool = False) -> None:
+    def resolve(self, *, done: bool, by: str | None = None, roles: Sequence[str] = (), force: bool = False) -> None:
         """Say whether a call in doubt took effect. If not, it runs again; `force` overrules a live old driver."""
-        decisions.resolve(self._journal, self.run, self.id, by, done=done, force=force)
+        decisions.resolve(self._journal, self.run, self.id, by, done=done, force=force, roles=roles)
 
 
 @dataclass(frozen=True)

@@ -6,16 +6,16 @@ from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any, overload
 
-from remit.api.program import Inputs, Program, ToolRef, as_paths, split_tools
+from remit.api.program import Inputs, Program, ToolRef, split_tools
 from remit.api.run import Run
 from remit.api.runtime import Runtime
+from remit.api.user import UserRef, order_for
 from remit.core.errors import UsageError
 from remit.core.messages import Model
 from remit.core.threads import run_blocking
 from remit.profiles.profile import ProfileRef, as_profile
 from remit.runtime.runs import Observer
 from remit.runtime.setup import Setup
-from remit.runtime.start import Order
 
 Body = Callable[..., Awaitable[Any]]
 
@@ -24,7 +24,7 @@ class Workflow(Program):
     def run(
         self,
         *,
-        user: str | None = None,
+        user: UserRef = None,
         tenant: str | None = None,
         thread: str | None = None,
         inputs: Inputs = (),
@@ -36,7 +36,7 @@ class Workflow(Program):
     async def arun(
         self,
         *,
-        user: str | None = None,
+        user: UserRef = None,
         tenant: str | None = None,
         thread: str | None = None,
         inputs: Inputs = (),
@@ -47,7 +47,7 @@ class Workflow(Program):
             inspect.signature(self._setup.workflow).bind(None, **arguments)
         except TypeError as error:
             raise UsageError(f"The workflow cannot take these arguments: {error}.") from None
-        return await self._start(Order(arguments, user, tenant, thread, as_paths(inputs)), Observer())
+        return await self._start(order_for(arguments, user, tenant, thread, inputs), Observer())
 
     def using(
         self, *, model: str | Model | None = None, sandbox: str | None = None, runtime: Runtime | None = None

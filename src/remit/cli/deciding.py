@@ -10,6 +10,7 @@ from remit.cli.report import commands_for, print_wait
 from remit.core.errors import UsageError
 
 WaitId = Annotated[str, Argument(metavar="ID", help="From `remit approvals`.")]
+Roles = Annotated[list[str] | None, Option("--role", metavar="ROLE", help="A role in which you decide.")]
 
 
 def approvals(as_json: Json = False) -> None:
@@ -33,7 +34,9 @@ def approvals(as_json: Json = False) -> None:
 def approve(
     wait: WaitId,
     edit: Annotated[str | None, Option(metavar="JSON", help="Approve these whole arguments instead.")] = None,
+    for_run: Annotated[bool, Option("--for-run", help="Also allow this tool for the rest of the run.")] = False,
     by: By = None,
+    roles: Roles = None,
     as_json: Json = False,
 ) -> None:
     """Approve one call, or sign off a result."""
@@ -42,7 +45,9 @@ def approve(
     from remit.runtime.home import Home
 
     home, arguments = Home(), None if edit is None else parse_object(edit, "--edit")
-    go_on_after_decision(home, decisions.approve(home.journal, wait, by, arguments), as_json)
+    go_on_after_decision(
+        home, decisions.approve(home.journal, wait, by, arguments, roles=roles or (), for_run=for_run), as_json
+    )
 
 
 def reject(
@@ -77,6 +82,7 @@ def resolve(
     not_done: Annotated[bool, Option("--not-done", help="It did not, so run it again.")] = False,
     force: Annotated[bool, Option("--force", help="Even if its old process may still be alive.")] = False,
     by: By = None,
+    roles: Roles = None,
     as_json: Json = False,
 ) -> None:
     """Say whether a call in doubt took effect."""
@@ -87,4 +93,6 @@ def resolve(
     if done == not_done:
         raise UsageError("Say what happened, with either --done or --not-done.")
     home = Home()
-    go_on_after_decision(home, decisions.resolve(home.journal, run, call, by, done=done, force=force), as_json)
+    go_on_after_decision(
+        home, decisions.resolve(home.journal, run, call, by, done=done, force=force, roles=roles or ()), as_json
+    )

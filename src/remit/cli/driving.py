@@ -105,15 +105,15 @@ def _decide_inline(home: Home, wait: dict[str, Any]) -> bool:
         if text := _read("Your answer (empty for later): "):
             decisions.answer(home.journal, wait["id"], None, text)
         return bool(text)
-    choice = _read("Approve? [y]es, [n]o, [e]dit, [l]ater: ").lower()
-    if choice in ("y", "yes"):
-        decisions.approve(home.journal, wait["id"], None)
+    choice = _read("Approve? [y]es, [a]lways in this run, [n]o, [e]dit, [l]ater: ").lower()
+    if choice in ("y", "yes", "a", "always"):
+        decisions.approve(home.journal, wait["id"], None, for_run=choice[0] == "a")
     elif choice in ("n", "no"):
         decisions.reject(home.journal, wait["id"], None, _read("Reason (optional): ") or None)
     elif choice in ("e", "edit"):
         decisions.approve(home.journal, wait["id"], None, parse_object(_read("Whole arguments, as JSON: "), "That"))
     elif choice not in ("l", "later"):
-        raise UsageError("Type y, n, e or l.")
+        raise UsageError("Type y, a, n, e or l.")
     return choice not in ("l", "later")
 
 

@@ -11,11 +11,12 @@ from remit.core.text import visible
 if TYPE_CHECKING:
     from rich.console import Console
 
-STATUS_STYLES = {
-    **dict.fromkeys(("completed", "approved", "answered", "accepted", "reconciled", "done", "ok"), "green"),
-    **dict.fromkeys(("waiting", "pending", "in_doubt", "interrupted", "review", "degraded", "cooling"), "yellow"),
-    **dict.fromkeys(("failed", "denied", "invalid", "rejected", "unreadable", "missing", "failing", "unusable"), "red"),
+_STATUSES = {
+    "green": "completed approved answered accepted reconciled done ok allow",
+    "yellow": "waiting pending in_doubt interrupted review degraded cooling ask untrusted",
+    "red": "failed denied invalid rejected unreadable missing failing unusable deny",
 }
+STATUS_STYLES = {status: style for style, statuses in _STATUSES.items() for status in statuses.split()}
 
 
 def print_json(value: Any) -> None:

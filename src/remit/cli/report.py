@@ -54,6 +54,10 @@ def print_wait(wait: dict[str, Any], *, progress: bool = True) -> None:
             say("\n".join(f"    | {line}" for line in value.split("\n")), progress=progress)
         else:
             say(f"  {one_line(name)}: {json.dumps(value, ensure_ascii=False)}", progress=progress)
+    if wait.get("preview"):
+        say("  Effect:", progress=progress)
+        for line in wait["preview"].split("\n"):
+            say(f"    | {line}", {"+": "green", "-": "red"}.get(line[:1]), progress=progress)
     say(f"  Why: {' '.join(wait['reason'].split())}", "dim", progress=progress)
 
 

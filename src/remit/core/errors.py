@@ -21,6 +21,10 @@ class NotFoundError(UsageError):
     """No such object, or it belongs to another tenant."""
 
 
+class ForbiddenError(UsageError):
+    """This person may not make this decision."""
+
+
 class ConflictError(RemitError):
     """The request came too late or too early, such as deciding an approval twice."""
 

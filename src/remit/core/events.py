@@ -49,6 +49,13 @@ class Input(Frozen):
     size: int
 
 
+class Root(Frozen):
+    """The run that a subagent or a retry descends from. Their calls count toward its history."""
+
+    run: str
+    thread: str
+
+
 class Launch(Frozen):
     """What another process needs in order to go on with the run."""
 
@@ -87,6 +94,8 @@ class RunStarted(Event):
     turn: int = 1  # Its place in the thread.
     parent: str | None = None
     retry_of: str | None = None
+    root: Root | None = None
+    attributes: dict[str, Any] = Field(default_factory=dict)  # What the caller says of the user, for the policy.
     kind: Literal["agent", "workflow"] = "agent"
     input: Any = None  # An agent's prompt, or a workflow's arguments.
     inputs: tuple[Input, ...] = ()
@@ -215,6 +224,7 @@ class CallStarted(Event):
     idempotent: bool = False
     driver: str
     cost_usd: Usd | None = None
+    amounts: dict[str, Decimal] = Field(default_factory=dict)  # What it adds to the sums of `context.history`.
 
 
 class CallFinished(Event):
@@ -247,6 +257,7 @@ class WaitOpened(Event):
     reason: str
     definition: str | None = None  # The digest of the tool's definition as the person is asked about it.
     expires_at: int | None = None
+    preview: str | None = None
 
 
 class WaitClosed(Event):
@@ -256,6 +267,28 @@ class WaitClosed(Event):
     outcome: Outcome
     by: str
     note: str | None = None  # A reason, or an answer.
+    roles: tuple[str, ...] = ()
+    for_run: bool = False  # The same rule does not ask about this tool again in this run.
+
+
+class MemoryStored(Event):
+    type = "memory.stored"
+    memory: str
+    call: str
+    text: str
+    scope: Literal["user", "tenant"]
+    trust: Trust
+    confidential: bool = False
+    expires_at: int
+
+
+class ContextShortened(Event):
+    """From here on the model sees at most this much of the history."""
+
+    type = "context.shortened"
+    limit_chars: int
+    messages_before: int
+    messages_after: int
 
 
 class ArtifactStored(Event):

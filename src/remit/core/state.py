@@ -34,6 +34,7 @@ class Call:
     consent: Wait | None = None  # The latest approval, sign-off or question about this call.
     started: ev.CallStarted | None = None
     started_seq: int = 0
+    started_at: int = 0
     attempts: int = 0
     rule: str | None = None
     result: Any = None
@@ -75,6 +76,7 @@ class RunState:
         self.id = run
         self.started = first.event
         self.started_at = first.at
+        self.root = self.started.root or ev.Root(run=run, thread=self.started.thread)
         self.seq = first.seq
         self.status: RunStatus = "running"
         self.effective = self.started.effective
@@ -89,6 +91,7 @@ class RunState:
         self.waits: dict[str, Wait] = {}
         self.open_waits: dict[str, Wait] = {}
         self.rejected: list[Call] = []
+        self.standing_approvals: list[Wait] = []
         self.step_calls: dict[str, Call] = {}
         self.step_replies: dict[str, ev.ModelReplied | ev.ModelGaveUp] = {}
         self.open_requests: dict[str | None, ev.ModelRequested] = {}
@@ -211,6 +214,7 @@ class RunState:
         require(call.consent is None or call.consent.granted, f"{call.id} has not been approved")
         self._move(call, "running")
         call.started, call.started_seq, call.rule = event, self.seq + 1, event.rule
+        call.started_at = call.started_at or at
         self.calls_started += call.attempts == 0
         call.attempts += 1
         if event.cost_usd is not None:
@@ -247,6 +251,8 @@ class RunState:
         require(event.outcome in WAIT_OUTCOMES[wait.opened.kind], f"{event.wait} cannot be {event.outcome}")
         del self.open_waits[event.wait]
         wait.closed = event
+        if event.for_run and wait.granted:
+            self.standing_approvals.append(wait)
         self._settle(self.calls[wait.opened.call], event)
         if self.status == "waiting" and not self.open_waits:
             self.status = "running"

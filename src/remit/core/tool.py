@@ -1,11 +1,12 @@
 """What the gate knows of a tool, wherever it came from."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
 from remit.core.canonical import digest
+from remit.core.trust import Trust
 
 Effect = Literal["read", "workspace", "write", "destructive"]
 OUTSIDE_EFFECTS = frozenset({"write", "destructive"})
@@ -23,6 +24,8 @@ class ToolSpec:
     trusted: bool = False
     confidential: bool = False
     destinations: tuple[str, ...] = ()
+    # Result fields whose whole values count as known destinations, though the output stays untrusted.
+    vouches: tuple[str, ...] = ()
     timeout: float | None = None
     cost_usd: str | None = None  # For each start, as a decimal.
     # Set on Remit's own tools that do nothing except wait for a person.
@@ -30,8 +33,14 @@ class ToolSpec:
 
     def definition(self) -> dict[str, Any]:
         """Unset fields are left out, so that a field added later changes no stored digest."""
-        fields = asdict(self) | {"destinations": list(self.destinations)}
-        return {name: value for name, value in fields.items() if value}
+        fields = asdict(self).items()
+        return {name: list(value) if isinstance(value, tuple) else value for name, value in fields if value}
+
+    @classmethod
+    def from_definition(cls, definition: dict[str, Any]) -> "ToolSpec":
+        fields: dict[str, Any] = {"description": "", "schema": {}}
+        fields |= {name: tuple(value) if isinstance(value, list) else value for name, value in definition.items()}
+        return cls(**fields)
 
     @cached_property
     def digest(self) -> str:
@@ -48,7 +57,7 @@ class Invocation:
     run: str
     call: str
     idempotency_key: str
-    intent: str
+    intent: str | None  # None for a preview.
     decided_by: str | None
     note: str | None
     # The run's own objects, such as its sandbox. The gate passes them on and never looks inside.
@@ -64,7 +73,33 @@ class Reconciled:
 
 
 @dataclass(frozen=True)
+class Labelled:
+    """A result whose labels depend on where its content came from, and not on the tool."""
+
+    value: Any
+    trust: Trust
+    confidential: bool = False
+
+
+@dataclass(frozen=True)
 class Tool:
     spec: ToolSpec
     invoke: Callable[[dict[str, Any], Invocation], Awaitable[Any]]
     reconcile: Callable[[dict[str, Any], Invocation], Awaitable[Reconciled | None]] | None = None
+    preview: Callable[[dict[str, Any], Invocation], Awaitable[Any]] | None = None
+
+
+def destination_values(spec: ToolSpec, arguments: dict[str, Any]) -> list[tuple[str, str]]:
+    """Each non-empty value of a declared destination, with its parameter's name."""
+    return [(name, value) for name in spec.destinations for value in leaves(arguments.get(name)) if value.strip()]
+
+
+def leaves(value: Any, *, keys: bool = False) -> Iterator[str]:
+    """Every string and number in a JSON value, as text."""
+    if isinstance(value, dict):
+        yield from leaves([*value, *value.values()] if keys else list(value.values()), keys=keys)
+    elif isinstance(value, list):
+        for item in value:
+            yield from leaves(item, keys=keys)
+    elif value is not None and not isinstance(value, bool):
+        yield str(value)

@@ -1,7 +1,8 @@
 """Approve: a person's decision counts for one call, under the definition that they saw, until it expires."""
 
 from remit.core.canonical import canonical
-from remit.core.events import CallRefused, WaitOpened
+from remit.core.errors import ForbiddenError
+from remit.core.events import CallRefused, WaitClosed, WaitOpened
 from remit.core.ids import new_id, now_ms
 from remit.core.state import Call, RunState, Wait
 from remit.core.tool import ToolSpec
@@ -19,6 +20,15 @@ def valid_consent(call: Call, spec: ToolSpec) -> Wait | None:
 def is_stale(wait: Wait, spec: ToolSpec | None) -> bool:
     """Whether the person has to be asked afresh."""
     return spec is None or wait.opened.definition != spec.digest or wait.expired(now_ms())
+
+
+def check_approver(decision: WaitClosed, requester: str, settings: Approvals) -> None:
+    """Anyone may say no, or answer a question. Letting a call go ahead may need a role, or a second person."""
+    if decision.outcome in ("approved", "edited", "done", "not_done"):
+        if settings.roles and not set(settings.roles) & set(decision.roles):
+            raise ForbiddenError(f"This needs someone with the role {' or '.join(settings.roles)}. Ask one of them.")
+        if settings.separate_approver and decision.by.strip().casefold() == requester.strip().casefold():
+            raise ForbiddenError(f"{requester} started this run, so someone else has to decide it.")
 
 
 def rejected_before(call: Call, state: RunState) -> CallRefused | None:

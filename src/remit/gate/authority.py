@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from remit.core.errors import UsageError
 from remit.core.tool import Tool
+from remit.gate.permission import check_nested_keys
 from remit.gate.validate import Validator
 from remit.profiles.permissions import grants, withdrawn_by
 from remit.profiles.profile import Profile, fields_of, remit_fields
@@ -15,7 +16,9 @@ if TYPE_CHECKING:
 
 
 class Authority:
-    def __init__(self, profile: Profile, available: Sequence[Tool], passed: Collection[str]) -> None:
+    def __init__(
+        self, profile: Profile, available: Sequence[Tool], passed: Collection[str], *, check_policy: bool = True
+    ) -> None:
         """`passed` names the available tools that the caller grants. The profile may grant others."""
         self.profile = profile
         self.fields = fields_of(profile)
@@ -27,7 +30,10 @@ class Authority:
         wanted = {name.lower() for name in passed}
         self.granted = {name: tool for name, tool in self._available.items() if self._grants(tool, name in wanted)}
         self.validators = {name: Validator(tool.spec.schema, name) for name, tool in self.granted.items()}
-        self.policy = self._compile_policy()
+        for tool in self.granted.values():
+            check_nested_keys(tool.spec, self.fields)
+        self.policy = self._compile_policy(check_policy)
+        self.counted = [spec.name for spec in self.policy.counted] if self.policy else []
 
     def tool(self, name: str) -> Tool | None:
         return self.granted.get(name.lower())
@@ -50,9 +56,10 @@ class Authority:
         name = tool.spec.name
         return withdrawn_by(self.fields, name) is None and (passed or grants(self.fields, name))
 
-    def _compile_policy(self) -> "Policy | None":
+    def _compile_policy(self, check: bool) -> "Policy | None":
         if self.settings.policy is None:
             return None
-        from remit.gate.policy import Policy
+        from remit.gate.policy import Specs, compile_policy
 
-        return Policy(self.settings.policy, [tool.spec for tool in self._available.values()])
+        granted = Specs.of(self.granted.values()) if check else None
+        return compile_policy(self.settings.policy, Specs.of(self._available.values()), granted)

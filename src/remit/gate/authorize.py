@@ -1,5 +1,7 @@
-"""Authorize: the strictest of the profile's permission, the policy and the budget. Any error denies."""
+"""Authorize: the strictest of the profile's permission, the policy, the provenance guard and the budget."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from decimal import Decimal
 
 from remit.core.results import describe_error
@@ -7,46 +9,96 @@ from remit.core.state import Call, RunState
 from remit.core.tool import OUTSIDE_EFFECTS, ToolSpec
 from remit.gate.authority import Authority
 from remit.gate.cedar_values import to_cedar
+from remit.gate.history import history
+from remit.gate.permission import permissions
+from remit.gate.provenance import guard
 from remit.gate.verdict import Verdict, strictest
-from remit.profiles.permissions import STRICTNESS, permission_key
+from remit.journal.tallies import Tally
 
 _WAITS = {"question": "The agent has a question.", "sign_off": "The result needs a person's sign-off."}
 
 
-def authorize(call: Call, spec: ToolSpec, state: RunState, authority: Authority) -> Verdict:
-    if spec.waits_for is not None:
-        return Verdict("ask", spec.waits_for, _WAITS[spec.waits_for])
-    try:
-        verdicts = [check(call, spec, state, authority) for check in (_permission, _policy, _budget)]
-        return strictest([verdict for verdict in verdicts if verdict is not None])
-    except Exception as error:
-        return Verdict("deny", "error", f"The call could not be authorized: {describe_error(error)}.")
+@dataclass(frozen=True)
+class Case:
+    """Everything that a decision rests on. There is no I/O past this point, so a decision can be replayed."""
+
+    call: Call
+    spec: ToolSpec
+    authority: Authority
+    runs: Sequence[RunState]  # The thread's runs, ending with this one.
+    elsewhere: Sequence[Tally]
+    now: int
+
+    @property
+    def state(self) -> RunState:
+        return self.runs[-1]
 
 
-def _permission(call: Call, spec: ToolSpec, state: RunState, authority: Authority) -> Verdict:
-    key = permission_key(authority.fields, spec.name)
-    if key is None:
-        if spec.effect in OUTSIDE_EFFECTS:
-            return Verdict("ask", f"default.{spec.effect}", f"{spec.name} has an effect outside the run.")
-        return Verdict("allow", f"default.{spec.effect}")
-    entry = authority.fields.permissions[key]
-    decision = entry if isinstance(entry, str) else max(entry.values(), key=STRICTNESS.__getitem__)
-    return Verdict(decision, f"permissions.{key}", f"The profile sets {key} to {decision}.")
+def authorize(case: Case) -> Verdict:
+    return strictest(list(verdicts(case).values()))
 
 
-def _policy(call: Call, spec: ToolSpec, state: RunState, authority: Authority) -> Verdict | None:
-    if authority.policy is None:
+def verdicts(case: Case) -> dict[str, Verdict]:
+    """What each check that has something to say, says. Any error denies."""
+    if case.spec.waits_for is not None:
+        return {"person": Verdict("ask", case.spec.waits_for, _WAITS[case.spec.waits_for])}
+    found = {}
+    for name, check in _CHECKS.items():
+        try:
+            if verdict := check(case):
+                found[name] = verdict
+        except Exception as error:
+            found[name] = Verdict("deny", f"{name}.error", f"The {name} check failed: {describe_error(error)}.")
+    return found
+
+
+def _permission(case: Case) -> Verdict:
+    found = permissions(case.call, case.spec, case.authority.fields)
+    return strictest([_unless_allowed_for_run(verdict, case) for verdict in found])
+
+
+def _unless_allowed_for_run(verdict: Verdict, case: Case) -> Verdict:
+    if verdict.decision == "ask":
+        for wait in case.state.standing_approvals:
+            same = (wait.opened.rule, wait.opened.definition) == (verdict.rule, case.spec.digest)
+            if same and not wait.expired(case.now):
+                return Verdict("allow", f"allowed_for_run.{wait.opened.wait}")
+    return verdict
+
+
+def _policy(case: Case) -> Verdict | None:
+    policy, spec, state = case.authority.policy, case.spec, case.state
+    if policy is None:
         return None
-    arguments = to_cedar(call.arguments, spec.schema, spec.schema)
+    arguments = to_cedar(case.call.arguments, spec.schema, spec.schema)
     context = {"args": arguments, "effect": spec.effect, "untrusted": state.untrusted}
-    return authority.policy.decide(state.started.user, authority.profile.name, spec.name, context)
+    if policy.counted:
+        context["history"] = history(case.call, spec, state, case.elsewhere, policy.counted, case.now)
+    return policy.decide(state.started.user, state.started.attributes, case.authority.profile.name, spec.name, context)
 
 
-def _budget(call: Call, spec: ToolSpec, state: RunState, authority: Authority) -> Verdict | None:
-    limit = authority.settings.budget.tool_calls
+def _provenance(case: Case) -> Verdict | None:
+    return guard(case.call, case.spec, case.runs, case.authority.settings.provenance)
+
+
+def _doubt(case: Case) -> Verdict | None:
+    """Doubt stops a run, but a cancelled run's thread goes on, and its model could propose the payment again."""
+    if case.spec.effect in OUTSIDE_EFFECTS:
+        for call in (call for run in case.runs[:-1] for call in run.open_calls.values()):
+            if call.tool == case.spec.name:
+                return Verdict("ask", "earlier_doubt", f"An earlier call to {call.tool} ({call.id}) is still in doubt.")
+    return None
+
+
+def _budget(case: Case) -> Verdict | None:
+    call, state, budget = case.call, case.state, case.authority.settings.budget
+    limit = budget.tool_calls
     if limit is not None and call.attempts == 0 and state.calls_started >= limit:
         return Verdict("deny", "budget.toolCalls", f"The run has used all of its {limit} tool calls.")
-    usd = authority.settings.budget.usd
+    usd, spec = budget.usd, case.spec
     if usd is not None and spec.cost_usd is not None and state.committed_usd + Decimal(spec.cost_usd) > Decimal(usd):
         return Verdict("deny", "budget.usd", f"{spec.name} costs ${spec.cost_usd}, more than is left of ${usd}.")
     return None
+
+
+_CHECKS = {"permission": _permission, "policy": _policy, "provenance": _provenance, "doubt": _doubt, "budget": _budget}

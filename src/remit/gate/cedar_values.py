@@ -12,7 +12,7 @@ def to_cedar(value: Any, schema: Any, root: dict[str, Any]) -> Any:
     if isinstance(value, dict):
         if _ESCAPES & value.keys():
             raise ValueError("an argument uses a key that Cedar reserves")
-        present = {key: item for key, item in value.items() if item is not None}
+        present = {key: item for key, item in with_defaults(value, schema, root).items() if item is not None}
         return {key: to_cedar(item, _member(options, key), root) for key, item in present.items()}
     if isinstance(value, list):
         items = {"anyOf": [option.get("items") for option in options]}
@@ -22,6 +22,14 @@ def to_cedar(value: Any, schema: Any, root: dict[str, Any]) -> Any:
     if value == int(value) and "number" not in types_of(options):
         return int(value)
     return decimal(Decimal(str(value)))
+
+
+def with_defaults(value: dict[str, Any], schema: Any, root: dict[str, Any]) -> dict[str, Any]:
+    """What the tool will really get, so that leaving an argument out does not slip past a rule about it."""
+    members = [member for option in alternatives(schema, root) for member in option.get("properties", {}).items()]
+    return {
+        name: member["default"] for name, member in members if isinstance(member, dict) and "default" in member
+    } | value
 
 
 def decimal(number: Decimal) -> Any:

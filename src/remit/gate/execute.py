@@ -6,6 +6,7 @@ from typing import Any
 
 from remit.core.errors import RemitError
 from remit.core.ids import now_ms
+from remit.core.results import as_text, describe_error, jsonable
 from remit.core.state import Call
 from remit.core.tool import Invocation, Reconciled, Tool
 from remit.gate.sign import bound_claims
@@ -14,6 +15,8 @@ from remit.journal.keys import SigningKey
 from remit.journal.log import RunLog
 
 RECONCILE_SECONDS = 60
+PREVIEW_SECONDS = 30
+MAX_PREVIEW_CHARS = 20_000
 
 
 class IntentError(RemitError):
@@ -43,6 +46,18 @@ class Executor:
         except Exception:
             return None
 
+    async def preview(self, call: Call, tool: Tool) -> str | None:
+        """What the call would do, in its tool's words. If that fails, the person can still decide."""
+        if tool.preview is None:
+            return None
+        try:
+            async with asyncio.timeout(PREVIEW_SECONDS):
+                shown = as_text(jsonable(await tool.preview(copy.deepcopy(call.arguments), self._invocation(call))))
+        except Exception as error:
+            return f"(The preview failed: {describe_error(error)[:500]})"
+        shown = str(self._log.journal.masker.mask(shown))
+        return shown[:MAX_PREVIEW_CHARS] + "\n[The preview is cut off here.]" * (len(shown) > MAX_PREVIEW_CHARS)
+
     def _accept(self, intent: str, tool: Tool) -> Call:
         try:
             claims = decode_intent(intent, self._keys)
@@ -62,7 +77,6 @@ class Executor:
         return call
 
     def _invocation(self, call: Call) -> Invocation:
-        assert call.started is not None
         run, decision = self._log.state.started, call.consent.closed if call.consent else None
         return Invocation(
             tenant=run.tenant,
@@ -71,7 +85,7 @@ class Executor:
             run=self._log.run,
             call=call.id,
             idempotency_key=call.id,
-            intent=call.started.intent,
+            intent=call.started.intent if call.started else None,
             decided_by=decision.by if decision else None,
             note=decision.note if decision else None,
             services=self._services,

@@ -1,26 +1,31 @@
 """Takes proposed calls through the steps, in order."""
 
 import asyncio
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from functools import partial
 from typing import Any
 
 from remit.core.errors import OutcomeUnknownError, RunError, StorageError
-from remit.core.events import CallInterrupted, CallStarted, Event, Outcome, WaitClosed
+from remit.core.events import CallInterrupted, CallStarted, Event, Outcome, WaitClosed, WaitOpened
 from remit.core.ids import now_ms
-from remit.core.state import Call
+from remit.core.state import Call, RunState
 from remit.gate import approve, record
 from remit.gate.authority import Authority
-from remit.gate.authorize import authorize
+from remit.gate.authorize import Case, authorize
 from remit.gate.execute import Executor, IntentError
+from remit.gate.screen import screen
 from remit.gate.sign import sign
 from remit.gate.validate import propose, validate
 from remit.journal.log import RunLog
 from remit.journal.process import is_dead
+from remit.journal.tallies import Tally, tallies_elsewhere
 
 
 class Gate:
-    def __init__(self, log: RunLog, authority: Authority, services: object) -> None:
+    def __init__(self, log: RunLog, authority: Authority, services: object, earlier: Sequence[RunState]) -> None:
+        """`earlier` are the thread's earlier runs."""
         self._log = log
+        self._earlier = earlier
         self._authority = authority
         self._key = log.journal.keys.signing_key("intent")
         self._executor = Executor(log, self._key, services)
@@ -47,14 +52,22 @@ class Gate:
                 await self._settle_doubt(doubtful)
                 continue
             stop_if_cancelled(self._log)
-            started = []
+            started, previewed = [], []
             for call in ready:
-                self._log.stage(event := self._admit(call))
+                event = self._admit(call)
+                if isinstance(event, WaitOpened) and self._authority.granted[call.tool.lower()].preview:
+                    previewed.append(event)
+                    continue
+                self._log.stage(event)
                 if isinstance(event, CallStarted):
                     started.append(event)
             if started:
                 await self._log.commit()
                 await self._run_all([event for event in started if self._log.state.calls[event.call].started == event])
+            for asking in previewed:  # After its siblings, so that it shows what they have changed.
+                call = self._log.state.calls[asking.call]
+                preview = await self._executor.preview(call, self._authority.granted[call.tool.lower()])
+                self._log.stage(asking.model_copy(update={"preview": preview}))
 
     def _ready(self, calls: Collection[str]) -> list[Call]:
         state = self._log.state
@@ -76,7 +89,10 @@ class Gate:
         if refusal := validate(call, authority):
             return refusal
         spec = authority.granted[call.tool.lower()].spec
-        verdict = authorize(call, spec, state, authority)
+        runs, now = [*self._earlier, state], now_ms()
+        if refusal := screen(call, spec, runs):
+            return refusal
+        verdict = authorize(Case(call, spec, authority, runs, self._history_elsewhere(now), now))
         if verdict.decision == "deny":
             return verdict.refusal(call)
         if call.consent is None and (refusal := approve.rejected_before(call, state)):
@@ -86,6 +102,16 @@ class Gate:
         if consent is None and (verdict.decision == "ask" or call.consent is not None):
             return approve.ask(call, spec, verdict, authority.settings.approvals)
         return sign(state, call, spec, verdict, consent, self._key)
+
+    def _history_elsewhere(self, now: int) -> list[Tally]:
+        """Other runs may be spending the same cap, so the commit checks that this is still what they have done."""
+        if not self._authority.counted:
+            return []
+        read = partial(tallies_elsewhere, state=self._log.state, tools=self._authority.counted, now=now)
+        with self._log.journal.database.read() as connection:
+            seen = read(connection)
+        self._log.rest_on(lambda connection: read(connection) == seen)
+        return seen
 
     async def _run_all(self, started: list[CallStarted]) -> None:
         self._running += len(started)

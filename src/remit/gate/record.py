@@ -8,7 +8,7 @@ from remit.core.events import CallFinished, CallInterrupted, WaitOpened
 from remit.core.ids import new_id
 from remit.core.results import as_text, describe_error, jsonable
 from remit.core.state import Call
-from remit.core.tool import OUTSIDE_EFFECTS, ToolSpec
+from remit.core.tool import OUTSIDE_EFFECTS, Labelled, ToolSpec
 from remit.core.trust import Trust
 from remit.journal.log import RunLog
 
@@ -17,19 +17,22 @@ _MAX_ERROR_CHARS = 4_000
 
 
 def completed(log: RunLog, call: Call, spec: ToolSpec, returned: Any, *, reconciled: bool = False) -> CallFinished:
-    result, blob = jsonable(returned), None
+    trust: Trust = "user" if spec.waits_for == "question" else "trusted" if spec.trusted else "untrusted"
+    if spec.waits_for == "sign_off":
+        trust = "control"
+    labelled = returned if isinstance(returned, Labelled) else Labelled(returned, trust)
+    result, blob = jsonable(labelled.value), None
     if len(as_text(result)) > MAX_INLINE_CHARS:
         result = log.journal.masker.mask(result)
         blob = log.put_blob(json.dumps(result, ensure_ascii=False).encode())
         result = _excerpt(as_text(result), MAX_INLINE_CHARS)
-    trust: Trust = "user" if spec.waits_for else "trusted" if spec.trusted else "untrusted"
     return CallFinished(
         call=call.id,
         status="completed",
         result=result,
         blob=blob,
-        trust=trust,
-        confidential=spec.confidential,
+        trust=labelled.trust,
+        confidential=spec.confidential or labelled.confidential,
         reconciled=reconciled,
     )
 

@@ -8,6 +8,7 @@ from remit.core.events import CallStarted
 from remit.core.ids import now_ms
 from remit.core.state import Call, RunState, Wait
 from remit.core.tool import ToolSpec
+from remit.gate.history import amounts_of
 from remit.gate.verdict import Verdict
 from remit.journal.intents import VERSION, audience, encode_intent
 from remit.journal.keys import SigningKey
@@ -49,4 +50,5 @@ def sign(
         idempotent=spec.idempotent,
         driver=this_process(),
         cost_usd=None if spec.cost_usd is None else Decimal(spec.cost_usd),
+        amounts=amounts_of(call, spec),
     )

@@ -1,6 +1,6 @@
 """The transaction that adds events to a run, and every table that changes with them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from sqlalchemy import Connection, bindparam, select
@@ -10,6 +10,7 @@ from remit.core.errors import ConflictError, NotFoundError
 from remit.journal.chain import Link
 from remit.journal.erasure import erase_rows
 from remit.journal.leases import LeaseLostError, holder_columns
+from remit.journal.memories import store_memory
 from remit.journal.schema import blob_refs, events, runs, seals, threads, waits
 
 _AT_HEAD = runs.update().where((runs.c.id == bindparam("run")) & (runs.c.head_seq == bindparam("after")))
@@ -31,8 +32,12 @@ class Append:
     seal: str | None
     epoch: int | None  # None for a person's decision, which needs no lease.
     release: bool
+    premises: Sequence[Callable[[Connection], bool]]
+    update_tallies: Callable[[Connection], None]
 
     def __call__(self, connection: Connection) -> None:
+        if not all(holds(connection) for holds in self.premises):
+            raise StaleError(self.run)
         if self.links[0].seq == 1:
             self._create_run(connection)
         self._move_head(connection)
@@ -42,6 +47,7 @@ class Append:
             connection.execute(seals.insert(), owner | {"seq": self.links[-1].seq, "envelope": self.seal})
         for record in self.records:
             self._project(connection, record, owner)
+        self.update_tallies(connection)
 
     def _move_head(self, connection: Connection) -> None:
         last = self.links[-1]
@@ -83,6 +89,8 @@ class Append:
         elif isinstance(event, ev.RunEnded):
             this_thread = (threads.c.tenant == self.started.tenant) & (threads.c.id == self.started.thread)
             connection.execute(threads.update().where(this_thread).values(active_run=None))
+        elif isinstance(event, ev.MemoryStored):
+            store_memory(connection, self.run, self.started, event, record.at)
         elif isinstance(event, ev.RunErased):
             erase_rows(connection, self.run, record.seq)
         for digest in event.blobs():

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
 
+from sqlalchemy import Connection
+
 from remit.core import events as ev
 from remit.core.canonical import digest_bytes
 from remit.core.ids import now_ms
@@ -14,6 +16,7 @@ from remit.journal.append import Append, StaleError, refer_to_blob
 from remit.journal.journal import Journal, decode_all
 from remit.journal.leases import Lease, LeaseLostError
 from remit.journal.seals import make_seal
+from remit.journal.tallies import tally_changes
 
 Staged = tuple[ev.Record, bytes]
 
@@ -31,6 +34,7 @@ class RunLog:
         self._head = chain.GENESIS
         self._durable = 0
         self._staged: list[Staged] = []
+        self._premises: list[Callable[[Connection], bool]] = []
         self._committing = asyncio.Lock()
         self._broken: BaseException | None = None
 
@@ -73,6 +77,10 @@ class RunLog:
         for event in events:
             masked, body = self._masked(event)
             self._stage(masked, body, now_ms())
+
+    def rest_on(self, premise: Callable[[Connection], bool]) -> None:
+        """Have the next commit check something about other runs. If it no longer holds, tentative events go."""
+        self._premises.append(premise)
 
     async def commit(self) -> None:
         """Make what is staged durable. Tentative events may be dropped instead: look at `state` afterwards."""
@@ -141,7 +149,9 @@ class RunLog:
             epoch, self.lease.seen = self.lease.epoch, state.seq
         # The lease goes in the same compare-and-swap, so no decision can slip in unseen before it.
         release = at_rest and epoch is not None
-        return Append(self.run, state.started, records, links, state.status, seal, epoch, release)
+        premises, self._premises = self._premises, []
+        tallies = tally_changes(state, records)
+        return Append(self.run, state.started, records, links, state.status, seal, epoch, release, premises, tallies)
 
     def _settle(self, written: Future[None], append: Append, batch: list[Staged]) -> None:
         error = written.exception()
@@ -168,6 +178,7 @@ class RunLog:
         records = decode_all(self.run, links)
         self.state = RunState.fold(self.run, records)
         self._head, self._durable, self._staged = links[-1].hash, links[-1].seq, []
+        self._premises = []
         if self.lease is not None:
             self.lease.seen = self._durable
         return records

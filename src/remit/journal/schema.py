@@ -88,5 +88,40 @@ blob_refs = Table(
     Index("blob_refs_by_digest", "tenant", "digest"),
 )
 
+tallies = Table(
+    "tallies",
+    metadata,
+    Column("call", String, primary_key=True),
+    Column("tenant", String, nullable=False),
+    Column("user", String, nullable=False),
+    Column("thread", String, nullable=False),
+    Column("root", String, nullable=False),
+    Column("run", String, nullable=False),
+    Column("tool", String, nullable=False),
+    Column("at", BigInteger, nullable=False),
+    Column("amounts", Text, nullable=False),
+    Index("tallies_by_user", "tenant", "user", "at"),
+    Index("tallies_by_thread", "tenant", "thread"),
+)
+
+memories = Table(
+    "memories",
+    metadata,
+    Column("id", String, primary_key=True),
+    Column("tenant", String, nullable=False),
+    Column("user", String, nullable=False),
+    Column("scope", String, nullable=False),
+    Column("run", String, nullable=False),
+    Column("call", String, nullable=False),
+    Column("text", Text, nullable=False),
+    Column("words", Text, nullable=False),
+    Column("trust", String, nullable=False),
+    Column("confidential", Boolean, nullable=False),
+    Column("promoted_by", String),
+    Column("created_at", BigInteger, nullable=False),
+    Column("expires_at", BigInteger, nullable=False),
+    Index("memories_by_user", "tenant", "user"),
+)
+
 # Erasing a run deletes its rows from these.
-DERIVED_FROM_RUNS = (waits,)
+DERIVED_FROM_RUNS = (waits, tallies, memories)

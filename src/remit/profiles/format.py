@@ -71,6 +71,13 @@ class Provenance(Section):
 
 class Approvals(Section):
     expiry_seconds: Annotated[float, Field(gt=0, le=10 * 365 * 86400)] = 14 * 86400
+    roles: list[str] = []
+    separate_approver: bool = False
+
+
+class Memory(Section):
+    scope: Literal["user", "tenant"] = "user"
+    days: Annotated[float, Field(gt=0, le=36500)] = 90
 
 
 class Stop(Section):
@@ -84,6 +91,7 @@ class RemitFields(Section):
     policy: str | None = None
     provenance: Provenance = Field(default_factory=Provenance)
     approvals: Approvals = Field(default_factory=Approvals)
+    memory: Memory = Field(default_factory=Memory)
     output: OpenMap | None = None
     stop: Stop = Field(default_factory=Stop)
 

@@ -12,17 +12,18 @@ Entry = Permission | dict[str, Permission]
 STRICTNESS: dict[Permission, int] = {"allow": 0, "ask": 1, "deny": 2}
 
 
-def winner(entries: Mapping[str, T], matches: Callable[[str], bool], strictness: Callable[[T], int]) -> str | None:
+def ranked(entries: Mapping[str, T], strictness: Callable[[T], int]) -> list[str]:
     """An exact name beats a pattern, a longer pattern beats a shorter one, and a tie goes to the stricter."""
 
     def rank(key: str) -> tuple[bool, int, int]:
         return "*" not in key and "?" not in key, len(key), strictness(entries[key])
 
-    return max(filter(matches, entries), key=rank, default=None)
+    return sorted(entries, key=rank, reverse=True)
 
 
-def permission_key(profile: AgentProfile, tool: str) -> str | None:
-    return winner(profile.permissions, _names(tool), _entry_strictness)
+def ranked_permissions(profile: AgentProfile, tool: str) -> list[str]:
+    """The entries that match the tool, best first."""
+    return ranked(_matching(profile.permissions, tool), _entry_strictness)
 
 
 def withdrawn_by(profile: AgentProfile, tool: str) -> str | None:
@@ -30,24 +31,24 @@ def withdrawn_by(profile: AgentProfile, tool: str) -> str | None:
     switch = _switch_key(profile, tool)
     if switch is not None and not profile.tools[switch]:
         return f"tools.{switch}"
-    key = permission_key(profile, tool)
+    key = next(iter(ranked_permissions(profile, tool)), None)
     if key is not None and _values(profile.permissions[key]) == {"deny"} and _covers_all(profile.permissions[key]):
         return f"permissions.{key}"
     return None
 
 
 def grants(profile: AgentProfile, tool: str) -> bool:
-    key = permission_key(profile, tool)
+    key = next(iter(ranked_permissions(profile, tool)), None)
     permitted = key is not None and bool(_values(profile.permissions[key]) - {"deny"})
     return (permitted or _switch_key(profile, tool) is not None) and withdrawn_by(profile, tool) is None
 
 
 def _switch_key(profile: AgentProfile, tool: str) -> str | None:
-    return winner(profile.tools, _names(tool), lambda enabled: not enabled)
+    return next(iter(ranked(_matching(profile.tools, tool), lambda enabled: not enabled)), None)
 
 
-def _names(tool: str) -> Callable[[str], bool]:
-    return lambda key: fnmatchcase(tool.lower(), key.lower())
+def _matching(entries: Mapping[str, T], tool: str) -> dict[str, T]:
+    return {key: entry for key, entry in entries.items() if fnmatchcase(tool.lower(), key.lower())}
 
 
 def _values(entry: Entry) -> set[Permission]:

@@ -1,7 +1,7 @@
 """What a person decides about a waiting call. These only record; a driver acts on them."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from remit.core.canonical import check_strict, clean_text
@@ -10,10 +10,12 @@ from remit.core.events import Event, Outcome, WaitClosed
 from remit.core.ids import iso_time, now_ms
 from remit.core.state import RunState, Wait
 from remit.core.transitions import ENDED, WAIT_OUTCOMES
+from remit.gate.approve import check_approver
 from remit.gate.validate import Validator, propose
 from remit.journal.journal import Journal
 from remit.journal.log import RunLog
 from remit.journal.process import describe_process, is_dead
+from remit.profiles.profile import Profile, remit_fields
 from remit.runtime.start import check_name, local_user
 
 MAX_NOTE_CHARS = 100_000
@@ -24,9 +26,17 @@ def person(name: str | None) -> str:
     return check_name(local_user() if name is None else name, "person's name")
 
 
-def approve(journal: Journal, wait: str, by: str | None, edit: Mapping[str, Any] | None = None) -> str:
+def approve(
+    journal: Journal,
+    wait: str,
+    by: str | None,
+    edit: Mapping[str, Any] | None = None,
+    *,
+    roles: Sequence[str] = (),
+    for_run: bool = False,
+) -> str:
     """Returns the run's id, as the other decisions do."""
-    return _decide(journal, wait, "approved" if edit is None else "edited", by, edit=edit)
+    return _decide(journal, wait, "approved" if edit is None else "edited", by, edit=edit, roles=roles, for_run=for_run)
 
 
 def reject(journal: Journal, wait: str, by: str | None, reason: str | None) -> str:
@@ -39,7 +49,9 @@ def answer(journal: Journal, wait: str, by: str | None, text: str) -> str:
     return _decide(journal, wait, "answered", by, text)
 
 
-def resolve(journal: Journal, run: str, call: str, by: str | None, *, done: bool, force: bool = False) -> str:
+def resolve(
+    journal: Journal, run: str, call: str, by: str | None, *, done: bool, force: bool = False, roles: Sequence[str] = ()
+) -> str:
     state = journal.state(run)
     if call not in state.calls:
         raise NotFoundError(f"{run} has no call {call}. `remit show {run}` lists its calls.")
@@ -53,7 +65,7 @@ def resolve(journal: Journal, run: str, call: str, by: str | None, *, done: bool
             f"{call} was started by {describe_process(doubted.started.driver)}, which may still carry it out. "
             "End that process first, or override this with --force."
         )
-    return _decide(journal, wait.opened.wait, "done" if done else "not_done", by)
+    return _decide(journal, wait.opened.wait, "done" if done else "not_done", by, roles=roles)
 
 
 def _decide(
@@ -63,13 +75,19 @@ def _decide(
     by: str | None,
     note: str | None = None,
     edit: Mapping[str, Any] | None = None,
+    roles: Sequence[str] = (),
+    for_run: bool = False,
 ) -> str:
     if note is not None and len(note) > MAX_NOTE_CHARS:
         raise UsageError(f"The text is longer than {MAX_NOTE_CHARS:,} characters. Shorten it.")
-    closed = WaitClosed(wait=wait, outcome=outcome, by=person(by), note=note and clean_text(note))
+    held = tuple(check_name(role, "role") for role in ([roles] if isinstance(roles, str) else roles))
+    closed = WaitClosed(
+        wait=wait, outcome=outcome, by=person(by), note=note and clean_text(note), roles=held, for_run=for_run
+    )
 
     def choose(state: RunState) -> list[Event]:
         pending = _pending(state, wait, outcome)
+        check_approver(closed, state.started.user, remit_fields(Profile(state.effective["profile"])).approvals)
         return [closed] if edit is None else [closed, _edited(state, pending, edit)]
 
     run = journal.run_of_wait(wait)

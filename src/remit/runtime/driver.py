@@ -66,7 +66,8 @@ class Driver:
         log.lease.on_change = lambda: loop.call_soon_threadsafe(self._changed.set)
         log.listeners.append(lambda new: self._changed.set() if isinstance(new.event, ev.CancelRequested) else None)
         deliver_inputs(self._home, log.run, started)
-        gate = Gate(log, plan.authority, self._services)
+        earlier = self._home.journal.turns_before(started.tenant, started.thread, started.turn)
+        gate = Gate(log, plan.authority, self._services, earlier)
         if resumed:
             effective = plan.effective()
             changed = effective != log.state.effective
@@ -74,7 +75,6 @@ class Driver:
                 ev.RunResumed(effective=effective, effective_digest=digest(effective)) if changed else ev.RunResumed()
             )
             gate.recover()
-        earlier = self._home.journal.turns_before(started.tenant, started.thread, started.turn)
         if started.kind == "workflow":
             return WorkflowRunner(log, plan, gate, earlier)
         return AgentLoop(log, plan, gate, earlier, self._on_text)

@@ -9,7 +9,7 @@ from typing import Any
 
 from remit.core.errors import RunError
 from remit.core.events import AnswerRefused, RunEnded
-from remit.core.messages import Request
+from remit.core.messages import Message, Request
 from remit.core.results import jsonable
 from remit.core.state import RunState, Turn
 from remit.gate.gate import Gate
@@ -18,6 +18,9 @@ from remit.runtime.asking import ask_model, parse_answer
 from remit.runtime.setup import Plan
 from remit.runtime.transcript import Transcript
 from remit.tools.people import SIGN_OFF
+
+# Low for prose. Where a text is denser still, the server refuses it, and the history is shortened again.
+_CHARS_PER_TOKEN = 3
 
 
 class AgentLoop:
@@ -30,6 +33,7 @@ class AgentLoop:
         self._on_text = on_text
         self._transcript = Transcript(plan.authority, earlier, log.state)
         self._tools = [tool.spec for tool in plan.authority.offered]
+        self._tool_chars = sum(len(spec.description) + len(json.dumps(spec.schema)) for spec in self._tools)
 
     async def advance(self) -> RunEnded | None:
         """Go on until the run can end, or (None) has to wait for a person."""
@@ -50,10 +54,30 @@ class AgentLoop:
         authority = self._plan.authority
         hints = authority.fields.model
         limit = hints.max_total_output_tokens or hints.max_visible_output_tokens
-        request = Request(self._transcript.messages(self._log.state), self._tools, authority.settings.output, limit)
-        reply = await ask_model(self._log, self._plan, request, self._on_text)
+        request = Request(self._context(limit), self._tools, authority.settings.output, limit)
+        try:
+            reply = await ask_model(self._log, self._plan, request, self._on_text)
+        except RunError as error:
+            if error.code != "context_length" or not self._shorten(self._transcript.size * 2 // 3):
+                raise
+            return
         for proposal in reply.calls:
             self._gate.propose(proposal.tool, proposal.arguments, opaque=jsonable(proposal.opaque))
+
+    def _context(self, reply_tokens: int | None) -> Sequence[Message]:
+        """The history, shortened only if the model's window is known and it would not fit."""
+        messages, window = self._transcript.messages(self._log.state), self._plan.model.window
+        if window is None:
+            return messages
+        room = (window - min(reply_tokens or window // 8, window // 2)) * _CHARS_PER_TOKEN - self._tool_chars
+        if self._transcript.size > room:
+            self._shorten(max(room, 0))
+        return self._transcript.messages(self._log.state)
+
+    def _shorten(self, limit: int) -> bool:
+        if shortened := self._transcript.shorten(limit):
+            self._log.stage(shortened)
+        return shortened is not None
 
     def _conclude(self, turn: Turn) -> RunEnded | None:
         """Judge a reply without calls. Returns None after sending it back, or on to a person."""

@@ -18,7 +18,7 @@ class Services:
     def __init__(self, home: Home, setup: Setup, log: RunLog) -> None:
         self._home = home
         self._setup = setup
-        self._log = log
+        self.log = log
         self._deps: list[Any] = []
         self._sandbox: Sandbox | None = None
         self._making = asyncio.Lock()
@@ -37,15 +37,15 @@ class Services:
         async with self._making:
             if self._sandbox is None or not self._sandbox.alive:
                 await self.close()
-                run, backend = self._log.state.started, choose_backend(self._setup.sandbox)
+                run, backend = self.log.state.started, choose_backend(self._setup.sandbox)
                 folder = self._home.workspace(run.tenant, run.thread)
                 self._sandbox = await Sandbox.start(backend, folder, self._setup.mounts)
-                self._log.stage(SandboxOpened(backend=backend))
+                self.log.stage(SandboxOpened(backend=backend))
             return self._sandbox
 
     async def save_artifact(self, call: str, name: str, data: bytes) -> str:
-        blob = self._log.put_blob(data)
-        self._log.stage(ArtifactStored(name=clean_text(name), blob=blob, size=len(data), call=call))
+        blob = self.log.put_blob(data)
+        self.log.stage(ArtifactStored(name=clean_text(name), blob=blob, size=len(data), call=call))
         return blob
 
     async def close(self) -> None:

@@ -1,7 +1,7 @@
 """What a caller asks a run to be, and the effective profile that this resolves to."""
 
 import os
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -16,7 +16,9 @@ from remit.profiles.support import unsupported_fields
 from remit.runtime.home import Home
 from remit.runtime.spending import require_prices
 from remit.sandbox.backends import choose_backend
+from remit.tools.memory import memory_tools
 from remit.tools.people import ASK_USER, SIGN_OFF
+from remit.tools.previews import with_preview
 from remit.tools.workspace import WORKSPACE_TOOLS, workspace_tools
 
 EFFECTIVE_VERSION = 1
@@ -51,8 +53,7 @@ class Plan:
         profile = setup.amended if stored is None else Profile(stored["profile"])
         if unsupported := unsupported_fields(fields_of(profile)):
             raise UsageError(f"Remit does not act on these profile fields: {', '.join(unsupported)}. Remove them.")
-        available = [*setup.tools, *_builtins(setup)]
-        self.authority = Authority(profile, available, _passed(setup, profile) if stored is None else stored["tools"])
+        self.authority = authority_for(setup, profile, None if stored is None else stored["tools"])
         schema = self.authority.settings.output
         self.output_validator = None if schema is None else Validator(schema, "the output")
         model = setup.model or route or default_route(home, profile)
@@ -94,14 +95,25 @@ class Plan:
         )
 
 
-def _builtins(setup: Setup) -> list[Tool]:
+def authority_for(setup: Setup, profile: Profile, granted: Collection[str] | None = None) -> Authority:
+    available = [*setup.tools, *_unhidden_builtins(setup, profile)]
+    return Authority(profile, available, _passed(setup, profile) if granted is None else granted)
+
+
+def builtin_tools(profile: Profile, sandbox: str) -> list[Tool]:
+    in_sandbox = map(with_preview, workspace_tools(confined=sandbox != "none"))
+    return [*in_sandbox, *memory_tools(remit_fields(profile).memory), ASK_USER, SIGN_OFF]
+
+
+def _unhidden_builtins(setup: Setup, profile: Profile) -> list[Tool]:
     """A caller's own tool hides a built-in of the same name."""
     own = {tool.spec.name.lower() for tool in setup.tools}
     if reserved := own & {ASK_USER.spec.name, SIGN_OFF.spec.name}:
         raise UsageError(f"The tool name {min(reserved)} is Remit's own. Rename your tool.")
-    builtins = [*workspace_tools(confined=setup.sandbox != "none"), ASK_USER, SIGN_OFF]
+    builtins = builtin_tools(profile, setup.sandbox)
     if unknown := {name.lower() for name in setup.builtins} - {tool.spec.name for tool in builtins}:
-        raise UsageError(f"There is no built-in tool {min(unknown)!r}. They are: {', '.join(WORKSPACE_TOOLS)}.")
+        names = ", ".join(tool.spec.name for tool in builtins if tool.spec.waits_for is None)
+        raise UsageError(f"There is no built-in tool {min(unknown)!r}. They are: {names}.")
     return [tool for tool in builtins if tool.spec.name not in own]
 
 

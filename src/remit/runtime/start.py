@@ -2,7 +2,7 @@
 
 import getpass
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -35,6 +35,7 @@ class Order:
     inputs: Sequence[StrPath] = ()
     parent: str | None = None
     retry_of: str | None = None
+    attributes: Mapping[str, Any] | None = None
 
 
 def local_user() -> str:
@@ -63,6 +64,9 @@ async def start_run(home: Home, plan: Plan, order: Order) -> RunLog:
         check_thread_is_free(thread, user, known.user, known.active_run)
         turn = known.turns + 1
     earlier = journal.turns_before(tenant, thread, turn)
+    ancestor = journal.state(forebear) if (forebear := order.retry_of or order.parent) else None
+    if ancestor is not None:  # A subagent's prompt was written under its parent's labels.
+        earlier.append(ancestor)
     effective = plan.effective()
     if journal.masker.finds(canonical(effective).decode()):
         raise UsageError("The profile or a tool's definition holds a secret, and would be recorded. Take it out.")
@@ -75,6 +79,8 @@ async def start_run(home: Home, plan: Plan, order: Order) -> RunLog:
             turn=turn,
             parent=order.parent,
             retry_of=order.retry_of,
+            root=ancestor.root if ancestor else None,
+            attributes=ancestor.started.attributes if ancestor else jsonable(order.attributes or {}),
             kind="agent" if plan.setup.workflow is None else "workflow",
             input=jsonable(order.input),
             inputs=tuple(inputs),

@@ -61,6 +61,7 @@ def describe_wait(state: RunState, wait: Wait) -> dict[str, Any]:
         "arguments": call.arguments,
         "reason": opened.reason,
         "rule": opened.rule,
+        "preview": opened.preview,
         "expires_at": None if opened.expires_at is None else iso_time(opened.expires_at),
     }
 

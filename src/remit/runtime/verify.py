@@ -9,6 +9,7 @@ from remit.core import events as ev
 from remit.core.canonical import digest, digest_bytes
 from remit.core.errors import RemitError
 from remit.core.state import RunState
+from remit.gate.approve import check_approver
 from remit.gate.sign import bound_claims
 from remit.journal import chain
 from remit.journal.bundle import open_bundle
@@ -17,6 +18,7 @@ from remit.journal.intents import decode_intent
 from remit.journal.journal import Journal
 from remit.journal.keys import PublicKeys
 from remit.journal.seals import Seal, open_seal
+from remit.profiles.profile import Profile, remit_fields
 
 
 @dataclass(frozen=True)
@@ -146,6 +148,8 @@ def _check_authority(state: RunState, started: ev.CallStarted, keys: PublicKeys)
     asked = consent.opened
     _expect(claims.get("approval") == asked.wait, "the intent names another approval")
     _expect(asked.definition == digest(state.effective["tools"][call.tool]), "another definition was approved")
+    assert consent.closed is not None
+    check_approver(consent.closed, state.started.user, remit_fields(Profile(state.effective["profile"])).approvals)
     _expect(not consent.expired(claims["iat"] * 1000), "the approval had expired")
 
 

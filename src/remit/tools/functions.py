@@ -5,6 +5,7 @@ import inspect
 import json
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from decimal import Decimal
 from typing import Annotated, Any, Generic, Literal, ParamSpec, TypeVar, get_origin, get_type_hints, overload
 
@@ -66,6 +67,11 @@ class _Signature:
         returned = await in_thread(self._function, **named)
         return await returned if inspect.isawaitable(returned) else returned
 
+    async def call_with_some(self, arguments: dict[str, Any], invocation: Invocation) -> Any:
+        """For a tool's companion, which need take only the parameters that it uses."""
+        wanted = {name: value for name, value in arguments.items() if name in self.schema["properties"]}
+        return await self.call(wanted, invocation)
+
 
 class FunctionTool(Generic[P, R]):
     """What `@remit.tool` returns. Calling it directly calls the function, outside any run."""
@@ -94,11 +100,15 @@ class FunctionTool(Generic[P, R]):
         signature = _Signature(function)
 
         async def look(arguments: dict[str, Any], invocation: Invocation) -> Reconciled:
-            wanted = {name: value for name, value in arguments.items() if name in signature.schema["properties"]}
-            result = await signature.call(wanted, invocation)
+            result = await signature.call_with_some(arguments, invocation)
             return Reconciled(happened=result is not None and result is not False, result=result)
 
-        self._tool = Tool(self._tool.spec, self._tool.invoke, look)
+        self._tool = replace(self._tool, reconcile=look)
+        return function
+
+    def preview(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """Register a function that describes a call's effect for its approver. It runs unapproved, so it only reads."""
+        self._tool = replace(self._tool, preview=_Signature(function).call_with_some)
         return function
 
 
@@ -112,6 +122,7 @@ def tool(
     name: str | None = None,
     effect: Literal["read", "write", "destructive"] = "write",
     destinations: Sequence[str] = (),
+    vouches: Sequence[str] = (),
     idempotent: bool = False,
     trusted: bool = False,
     confidential: bool = False,
@@ -127,6 +138,7 @@ def tool(
     name: str | None = None,
     effect: Literal["read", "write", "destructive"] = "write",
     destinations: Sequence[str] = (),
+    vouches: Sequence[str] = (),
     idempotent: bool = False,
     trusted: bool = False,
     confidential: bool = False,
@@ -140,7 +152,8 @@ def tool(
             function,
             name,
             effect=effect,
-            destinations=(destinations,) if isinstance(destinations, str) else tuple(destinations),
+            destinations=_names(destinations),
+            vouches=_names(vouches),
             idempotent=idempotent,
             trusted=trusted,
             confidential=confidential,
@@ -149,6 +162,10 @@ def tool(
         )
 
     return declare if function is None else declare(function)
+
+
+def _names(given: Sequence[str]) -> tuple[str, ...]:
+    return (given,) if isinstance(given, str) else tuple(given)
 
 
 def as_tool(given: object) -> Tool:

@@ -76,3 +76,34 @@ def upgrade() -> None:
         Column("tenant", String, nullable=False),
     )
     op.create_index("blob_refs_by_digest", "blob_refs", ["tenant", "digest"])
+    op.create_table(
+        "tallies",
+        Column("call", String, primary_key=True),
+        Column("tenant", String, nullable=False),
+        Column("user", String, nullable=False),
+        Column("thread", String, nullable=False),
+        Column("root", String, nullable=False),
+        Column("run", String, nullable=False),
+        Column("tool", String, nullable=False),
+        Column("at", BigInteger, nullable=False),
+        Column("amounts", Text, nullable=False),
+    )
+    op.create_index("tallies_by_user", "tallies", ["tenant", "user", "at"])
+    op.create_index("tallies_by_thread", "tallies", ["tenant", "thread"])
+    op.create_table(
+        "memories",
+        Column("id", String, primary_key=True),
+        Column("tenant", String, nullable=False),
+        Column("user", String, nullable=False),
+        Column("scope", String, nullable=False),
+        Column("run", String, nullable=False),
+        Column("call", String, nullable=False),
+        Column("text", Text, nullable=False),
+        Column("words", Text, nullable=False),
+        Column("trust", String, nullable=False),
+        Column("confidential", Boolean, nullable=False),
+        Column("promoted_by", String),
+        Column("created_at", BigInteger, nullable=False),
+        Column("expires_at", BigInteger, nullable=False),
+    )
+    op.create_index("memories_by_user", "memories", ["tenant", "user"])

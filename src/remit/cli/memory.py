@@ -1,0 +1,55 @@
+"""`remit memory`."""
+
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from remit.cli.options import By, Json
+from remit.cli.output import print_json, print_table, say
+
+app = typer.Typer(help="Review what agents have remembered.", no_args_is_help=True)
+MemoryId = Annotated[str, Argument(metavar="ID", help="From `remit memory list`.")]
+_SHOWN = ("id", "text", "trust", "confidential", "scope", "tenant", "user", "run", "call", "promoted_by")
+
+
+@app.command("list")
+def list_memories(
+    query: Annotated[str, Argument(help="Words to search for.")] = "",
+    tenant: Annotated[str | None, Option(help="Only this tenant's.")] = None,
+    limit: Annotated[int, Option(min=1, max=2000)] = 50,
+    as_json: Json = False,
+) -> None:
+    """List notes, with their trust and the run that wrote them."""
+    from remit.core.ids import iso_time
+    from remit.journal.memories import find_memories
+    from remit.runtime.home import Home
+
+    rows = find_memories(Home().journal.database, tenant, None, query, limit)
+    if as_json:
+        print_json([{n: getattr(row, n) for n in _SHOWN} | {"expires_at": iso_time(row.expires_at)} for row in rows])
+    elif rows:
+        print_table(["memory", "trust", "user", "text"], ([row.id, row.trust, row.user, row.text] for row in rows))
+    else:
+        say("Nothing is remembered.")
+
+
+@app.command()
+def promote(memory: MemoryId, by: By = None, as_json: Json = False) -> None:
+    """Vouch for a note, so that it counts as the user's own words."""
+    from remit.journal.memories import promote_memory
+    from remit.runtime.decisions import person
+    from remit.runtime.home import Home
+
+    promote_memory(Home().journal.database, memory, person(by))
+    print_json({"id": memory}) if as_json else say(f"Promoted {memory}.")
+
+
+@app.command()
+def forget(memory: MemoryId, as_json: Json = False) -> None:
+    """Delete a note. The record of the run that wrote it stays, until that is erased."""
+    from remit.journal.memories import forget_memory
+    from remit.runtime.home import Home
+
+    forget_memory(Home().journal.database, memory)
+    print_json({"id": memory}) if as_json else say(f"Forgot {memory}.")

@@ -1,0 +1,117 @@
+"""The provenance guard. It clears what it can trace to a trusted source, and never looks for attack wording."""
+
+import re
+from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
+from typing import Any
+
+from remit.core.state import Call, RunState
+from remit.core.tool import OUTSIDE_EFFECTS, ToolSpec, destination_values, leaves
+from remit.gate.verdict import Verdict
+from remit.profiles.format import Provenance
+
+_LINK = re.compile(r"(?:\b[a-z][a-z0-9+.-]{0,20}://|\bwww\.)[^\s<>\"]+", re.IGNORECASE)
+_SCHEME = re.compile(r"^https?://")
+_SHORTEST_ECHO = 3
+_MAX_CHECKED = 200
+
+
+def guard(call: Call, spec: ToolSpec, runs: Sequence[RunState], settings: Provenance) -> Verdict | None:
+    """`runs` are the thread's, ending with the one that proposes the call."""
+    state = runs[-1]
+    if settings.mode == "off" or not state.untrusted or not (spec.effect in OUTSIDE_EFFECTS or spec.destinations):
+        return None
+    if spec.effect == "destructive":
+        return _ask("destructive", f"{spec.name} is hard to undo.")
+    if any(fnmatchcase(spec.name.lower(), pattern.lower()) for pattern in settings.exempt):
+        return None
+    if settings.mode == "strict":
+        return _ask("strict", "The profile then asks about every write.")
+    if state.confidential:
+        return _ask("confidential", "So is confidential output, which this call could carry out.")
+    destinations = destination_values(spec, call.arguments)
+    if not destinations:
+        return _ask("no_destination", f"{spec.name} names no destination that could be traced.")
+    links = [("a link", link) for text in leaves(call.arguments, keys=True) for link in links_in(text)]
+    wanted = list(dict.fromkeys([*destinations, *links]))
+    if len(wanted) > _MAX_CHECKED:
+        return _ask("untraced", f"The call has more than {_MAX_CHECKED} destinations and links.")
+    unknown = [f"{value!r} ({name}) {_origin(value, runs)}." for name, value in wanted if not is_known(value, runs)]
+    return _ask("untraced", " ".join(unknown)) if unknown else None
+
+
+def links_in(text: str) -> list[str]:
+    return [link.rstrip(".,;:!?')]}") for link in _LINK.findall(text)]
+
+
+def is_known(value: str, runs: Sequence[RunState]) -> bool:
+    """Whether the user wrote it, or a trusted tool gave it without first being handed it."""
+    wanted = _normal(value)
+    if not wanted:
+        return False
+    said = list(user_words(runs))
+    if any(appears_whole(wanted, text) for text in said):
+        return True
+    vouched_for = list(said)
+    for state in runs:
+        for call in state.calls.values():
+            if call.started is None:
+                continue
+            given = [text.lower() for text in leaves(call.arguments)]
+            # From here on any tool may only be handing back what the model put in, such as a note that it saved.
+            if any(wanted in text for text in given):
+                return False
+            if call.status == "completed" and _gives(call, state, wanted):
+                parts = [text for text in given if len(text) >= _SHORTEST_ECHO and text in wanted]
+                if all(any(appears_whole(part, text) for text in vouched_for) for part in parts):
+                    return True
+            if call.status == "completed" and call.trust == "trusted" and not given:
+                vouched_for += leaves(call.result, keys=True)
+    return False
+
+
+def user_words(runs: Sequence[RunState]) -> Iterator[str]:
+    for state in runs:
+        if state.started.parent is None:  # A subagent's prompt was written by a model.
+            yield from leaves(state.started.input)
+        for wait in state.waits.values():
+            if wait.closed is not None and wait.closed.outcome == "answered":
+                yield wait.closed.note or ""
+
+
+def appears_whole(wanted: str, text: str) -> bool:
+    """A part of a longer name or address does not count."""
+    text = text.lower()
+    whole = rf"(?<![\w@.+-]){re.escape(wanted)}(?![\w@-]|\.\w)"
+    return wanted in text and re.search(whole, text) is not None
+
+
+def _gives(call: Call, state: RunState, wanted: str) -> bool:
+    if call.trust in ("trusted", "user"):
+        return any(appears_whole(wanted, text) for text in leaves(call.result, keys=True))
+    fields = state.effective["tools"].get(call.tool, {}).get("vouches", ())
+    return any(_normal(text) == wanted for text in _values_of(fields, call.result, "*" in fields))
+
+
+def _values_of(fields: Sequence[str], value: Any, inside: bool) -> Iterator[str]:
+    if inside:
+        yield from leaves(value)
+    elif isinstance(value, dict | list) and fields:
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _values_of(fields, item, key in fields)
+
+
+def _origin(value: str, runs: Sequence[RunState]) -> str:
+    wanted = _normal(value)
+    for call in (call for state in runs for call in state.calls.values() if call.trust == "untrusted"):
+        if any(wanted in text.lower() for text in leaves(call.result, keys=True)):
+            return f"came from the untrusted output of {call.tool} ({call.id})"
+    return "is not in the user's words or in trusted output"
+
+
+def _normal(value: str) -> str:
+    return _SCHEME.sub("", value.strip().lower())
+
+
+def _ask(rule: str, reason: str) -> Verdict:
+    return Verdict("ask", f"provenance.{rule}", f"Untrusted content is in the context. {reason}")

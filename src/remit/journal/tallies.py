@@ -1,0 +1,75 @@
+"""One row for each call that started, so that a policy can count and add up across runs."""
+
+import json
+from collections.abc import Callable, Collection, Sequence
+from decimal import Decimal
+from typing import Any, NamedTuple
+
+from sqlalchemy import Connection, or_, select
+
+from remit.core import events as ev
+from remit.core.state import Call, RunState
+from remit.journal.schema import tallies
+
+DAY_MS = 86_400_000
+_INSERT = tallies.insert()
+
+
+class Tally(NamedTuple):
+    tool: str
+    amounts: dict[str, Decimal]
+    scopes: frozenset[str]
+
+
+def counts(call: Call) -> bool:
+    """Completed, running and in-doubt calls count. Only one that is known to have failed does not."""
+    return call.started is not None and call.status != "failed"
+
+
+def tally_changes(state: RunState, records: Sequence[ev.Record]) -> Callable[[Connection], None]:
+    """What these events, already folded into the state, do to the table."""
+    added: list[dict[str, Any]] = []
+    removed: list[str] = []
+    for record in records:
+        event = record.event
+        if isinstance(event, ev.CallStarted) and state.calls[event.call].attempts == 1:
+            amounts = json.dumps({name: str(amount) for name, amount in event.amounts.items()})
+            row = {"call": event.call, "tool": state.calls[event.call].tool, "at": record.at, "amounts": amounts}
+            added.append(row | _owner(state))
+        elif isinstance(event, ev.CallFinished | ev.WaitClosed):
+            name = event.call if isinstance(event, ev.CallFinished) else state.waits[event.wait].opened.call
+            if state.calls[name].status == "failed":
+                removed.append(name)
+
+    def apply(connection: Connection) -> None:
+        if added:
+            connection.execute(_INSERT, added)
+        if removed:
+            connection.execute(tallies.delete().where(tallies.c.call.in_(removed)))
+
+    return apply
+
+
+def tallies_elsewhere(
+    connection: Connection, state: RunState, tools: Collection[str], now: int, *, later_too: bool = True
+) -> list[Tally]:
+    """The calls of other runs that share this one's family, thread or user's day."""
+    owner, column = _owner(state), tallies.c
+    in_day = (column.user == owner["user"]) & (column.at > now - DAY_MS)
+    query = select(tallies).where(column.tenant == owner["tenant"], column.run != state.id, column.tool.in_(tools))
+    query = query.where(or_(column.thread == owner["thread"], in_day)).order_by(column.call)
+    found = []
+    for row in connection.execute(query if later_too else query.where(column.at <= now)):
+        within = {
+            "run": row.root == owner["root"],
+            "thread": row.thread == owner["thread"],
+            "day": row.user == owner["user"] and row.at > now - DAY_MS,
+        }
+        amounts = {name: Decimal(amount) for name, amount in json.loads(row.amounts).items()}
+        found.append(Tally(row.tool, amounts, frozenset(scope for scope, inside in within.items() if inside)))
+    return found
+
+
+def _owner(state: RunState) -> dict[str, str]:
+    started, root = state.started, state.root
+    return {"tenant": started.tenant, "user": started.user, "run": state.id, "root": root.run, "thread": root.thread}

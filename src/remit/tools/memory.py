@@ -1,0 +1,46 @@
+"""`remember` and `recall`. A note keeps the labels of the context that it was written in."""
+
+from typing import Any
+
+from remit.core.events import MemoryStored
+from remit.core.ids import iso_time, now_ms
+from remit.core.tool import Invocation, Labelled, Tool, ToolSpec
+from remit.core.trust import Trust
+from remit.journal.log import RunLog
+from remit.journal.memories import find_memories
+from remit.profiles.format import Memory
+from remit.tools.schemas import NAME, TEXT, parameters
+
+_MAX_CHARS = 2000
+_MAX_FOUND = 8
+
+
+def memory_tools(settings: Memory) -> list[Tool]:
+    async def remember(arguments: dict[str, Any], invocation: Invocation) -> str:
+        log: RunLog = invocation.services.log
+        stored = MemoryStored(
+            memory=invocation.idempotency_key.replace("call_", "mem_"),
+            call=invocation.call,
+            text=arguments["text"],
+            scope=settings.scope,
+            trust="untrusted" if log.state.untrusted else "model",
+            confidential=log.state.confidential,
+            expires_at=now_ms() + int(settings.days * 86_400_000),
+        )
+        log.stage(stored)
+        return "Remembered."
+
+    note = parameters({"text": NAME | {"maxLength": _MAX_CHARS}})
+    return [
+        Tool(ToolSpec("remember", "Keep a short note for later runs.", note, idempotent=True, trusted=True), remember),
+        Tool(ToolSpec("recall", "Search the notes from earlier runs.", parameters({"query": TEXT}), "read"), _recall),
+    ]
+
+
+async def _recall(arguments: dict[str, Any], invocation: Invocation) -> Labelled:
+    database = invocation.services.log.journal.database
+    rows = find_memories(database, invocation.tenant, invocation.user, arguments["query"], _MAX_FOUND)
+    labels = {row.trust for row in rows}
+    weakest: Trust = "untrusted" if "untrusted" in labels else "user" if labels == {"user"} else "model"
+    notes = [{"text": row.text, "written": iso_time(row.created_at)[:10], "trust": row.trust} for row in rows]
+    return Labelled(notes, weakest, confidential=any(row.confidential for row in rows))
