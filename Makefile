@@ -9,6 +9,7 @@ ONLY ?= $(basename $(notdir $(wildcard benchmarks/[a-z]*.py)))
 .PHONY: demo test check test-full soak bench
 
 demo: .venv/demo-ready
+	@rm -rf out/demo
 	@$(BIN)/remit review examples/documents --out out/demo
 	@echo "(\`remit\` is $(BIN)/remit, or run: . $(BIN)/activate)"
 

@@ -15,6 +15,7 @@ app = typer.Typer(
 for command in (
     running.run,
     review.review,
+    review.correct,
     running.resume,
     running.retry,
     running.cancel,

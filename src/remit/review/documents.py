@@ -1,52 +1,73 @@
-"""What the review knows of a kind of document, and what it finds in one."""
+"""What the review finds in a file."""
 
-import json
 from decimal import Decimal
-from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import BaseModel
 
-
-class DocumentType(BaseModel):
-    """Each string is a regular expression, matched without regard to case."""
-
-    title: str
-    cues: str | None = None  # Words that must be on the page before the model's choice of this type is accepted.
-    recipient: str
-    fields: dict[str, str]
+Box = tuple[int, int, int, int]  # Left, top, right and bottom, in pixels of the upright page.
 
 
-class Line(BaseModel):
+class Problem(BaseModel):
+    """Why a person has to look. One that `holds` keeps its subject out of the totals."""
+
+    rule: str
     text: str
-    page: int
-    box: tuple[int, int, int, int]  # Left, top, right and bottom, in pixels at 200 dpi.
+    holds: bool = True
 
 
 class Value(BaseModel):
     value: Decimal | None = None
     status: Literal["accepted", "review"] = "review"
     page: int | None = None
-    box: tuple[int, int, int, int] | None = None
-    source: Literal["page", "model"] = "page"
-    problem: str | None = None
+    box: Box | None = None
+    label_box: Box | None = None
+    written: str | None = None
+    source: Literal["page", "model", "reviewer"] = "page"
+    route: str | None = None  # `text`, `ocr`, or the route of the model that chose it.
+    evidence: list[str] = []
+    problem: Problem | None = None
+    crop: str | None = None  # The digest of an artifact.
+
+    def accept(self, *evidence: str) -> "Value":
+        self.status, self.problem = "accepted", None
+        self.evidence = [*self.evidence, *evidence]
+        return self
+
+    def flag(self, rule: str, text: str) -> "Value":
+        self.status, self.problem = "review", Problem(rule=rule, text=text)
+        return self
 
 
 class Document(BaseModel):
+    id: str  # The file's name, with `#2` and so on if the file has several forms.
     file: str
-    sha256: str
+    sha256: str | None
+    part: int = 1
+    pages: list[int] = []
     type: str = "other"
     confidence: float = 0
-    currency: str | None = None
+    evidence: list[str] = []
     status: Literal["accepted", "review", "unreadable", "duplicate"] = "review"
+    duplicate_of: str | None = None
+    ignored: bool = False  # A reviewer has said that it does not belong in the totals.
+    issuer: str | None = None
     recipient: str | None = None
+    recipient_id: str | None = None  # Its last four digits.
+    number: str | None = None
     year: int | None = None
+    date: str | None = None
+    currency: str | None = None
     fields: dict[str, Value] = {}
-    problem: str | None = None
+    problems: list[Problem] = []
+    attempts: list[dict[str, str | None]] = []
     model_replies: list[dict[str, Any]] = []
 
+    def flag(self, rule: str, text: str, *, holds: bool = True) -> None:
+        self.problems.append(Problem(rule=rule, text=text, holds=holds))
 
-TYPES = {
-    name: DocumentType(**fields)
-    for name, fields in json.loads(Path(__file__).with_name("types.json").read_text()).items()
-}
+    def has(self, rule: str) -> bool:
+        return any(problem.rule == rule for problem in self.problems)
+
+    def clear(self, *rules: str) -> None:
+        self.problems = [problem for problem in self.problems if problem.rule not in rules]

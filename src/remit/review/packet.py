@@ -1,47 +1,60 @@
-"""The review packet's three files."""
+"""The packet as a page and as a table."""
 
+import base64
 import csv
 import io
-import json
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
-from remit.review.documents import Document
+from remit.review.masking import mask_ids
 
 VERSION = 1
-_COLUMNS = ("file", "type", "document_status", "recipient", "year", "currency", "field", "value", "status", "page")
+FILES = ("packet.html", "fields.csv", "packet.json")
+_OF_THE_DOCUMENT = ("file", "part", "type", "issuer", "recipient", "year", "currency")
+_OF_THE_VALUE = ("value", "status", "page", "source", "route")
 
 
-def questions_about(documents: list[Document]) -> list[dict[str, Any]]:
-    questions: list[dict[str, Any]] = []
-    for document in documents:
-        problems = {None: document.problem} | {name: value.problem for name, value in document.fields.items()}
-        questions += [{"file": document.file, "field": name, "text": text} for name, text in problems.items() if text]
-    return questions
+def render(packet: dict[str, Any], crops: dict[str, bytes]) -> dict[str, bytes]:
+    return {"packet.html": _as_html(packet, crops).encode(), "fields.csv": _as_csv(packet).encode("utf-8-sig")}
 
 
-def render(packet: dict[str, Any]) -> dict[str, bytes]:
-    from jinja2 import Environment
+def _as_html(packet: dict[str, Any], crops: dict[str, bytes]) -> str:
+    from jinja2 import Environment, StrictUndefined
 
-    template = Environment(autoescape=True).from_string(Path(__file__).with_name("packet.html.j2").read_text("utf-8"))
-    return {
-        "packet.json": json.dumps(packet, indent=2, ensure_ascii=False).encode(),
-        "fields.csv": _as_csv(packet["documents"]).encode("utf-8-sig"),
-        "packet.html": template.render(packet).encode(),
+    environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
+    environment.filters |= {
+        "money": lambda value: f"{Decimal(value):,}",
+        "sentence": lambda text: f"{text[:1].upper()}{text[1:]}.",
+        "words": lambda name: name.replace("_", " ").capitalize(),
+        "masked": mask_ids,
+        "picture": lambda digest: f"data:image/webp;base64,{base64.b64encode(crops[digest]).decode()}",
     }
+    asked: dict[str | None, list[dict[str, Any]]] = {}
+    for question in packet["questions"]:
+        asked.setdefault(question["document"], []).append(question)
+    sections: dict[tuple[Any, ...], list[dict[str, Any]]] = {}
+    for total in packet["totals"]:
+        sections.setdefault(((total["recipient"] or "").casefold(), total["year"], total["currency"]), []).append(total)
+    template = environment.from_string(Path(__file__).with_name("packet.html.j2").read_text("utf-8"))
+    by_id = {document["id"]: document for document in packet["documents"]}
+    return template.render(packet, by_id=by_id, asked=asked, sections=list(sections.values()))
 
 
-def _as_csv(documents: list[dict[str, Any]]) -> str:
+def _as_csv(packet: dict[str, Any]) -> str:
     table = io.StringIO()
-    writer = csv.DictWriter(table, _COLUMNS, extrasaction="ignore")
-    writer.writeheader()
-    for document in documents:
-        texts = {name: _as_text(document[name]) for name in ("file", "recipient")}
-        for name, found in (document["fields"] or {"": {"status": ""}}).items():
-            writer.writerow(document | texts | {"document_status": document["status"], "field": name} | found)
+    writer = csv.writer(table)
+    writer.writerow([*_OF_THE_DOCUMENT, "document_status", "field", *_OF_THE_VALUE, "rule", "sha256"])
+    for document in packet["documents"]:
+        about = [*(_as_text(document[name]) for name in _OF_THE_DOCUMENT), document["status"]]
+        for name, found in (document["fields"] or {"": {}}).items():
+            rules = " ".join(problem["rule"] for problem in [*document["problems"], found.get("problem")] if problem)
+            writer.writerow([*about, name, *map(found.get, _OF_THE_VALUE), rules, document["sha256"]])
     return table.getvalue()
 
 
-def _as_text(cell: str | None) -> str | None:
+def _as_text(cell: Any) -> Any:
     """A spreadsheet would run a cell that starts like a formula."""
-    return f"'{cell}" if cell and cell.lstrip().startswith(("=", "+", "-", "@")) else cell
+    if not isinstance(cell, str):
+        return cell
+    return "'" * cell.lstrip().startswith(("=", "+", "-", "@")) + mask_ids(cell)

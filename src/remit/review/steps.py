@@ -1,65 +1,142 @@
-"""The review's tools. Whatever parses a document runs in the sandbox."""
+"""The review's tools. Findings, crops and packets pass between them as artifacts, by digest."""
 
+import base64
 import hashlib
 import json
 import os
-import sys
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import remit
-from remit.review.packet import render
+from remit.review import assemble, corrections
+from remit.review.documents import Document
+from remit.review.jobs import run_job
+from remit.review.kinds import fingerprint, load_kinds
+from remit.review.packet import FILES, VERSION, render
+from remit.review.sandboxed import page_image
 
-MAX_DOCUMENTS = 1000
-# The parsers are installed beside Remit, so the sandbox may read this environment.
-MOUNTS = [sys.prefix]
+Json = dict[str, Any]
 
 
-async def _run_script(context: remit.Context, script: str, argument: str) -> Any:
-    source = Path(__file__).with_name(script).read_text("utf-8")
-    done = await (await context.sandbox()).exec([sys.executable, "-I", "-c", source, f"./{argument}"], timeout=300)
-    if done.status:
-        cause = "it took too long" if done.timed_out else done.stderr.strip().rpartition("\n")[2].split(": ", 1)[-1]
-        raise remit.ToolError(cause or f"exit status {done.status}")
-    return json.loads(done.stdout)
+async def _save(context: remit.Context, name: str, value: Any) -> str:
+    return await context.save_artifact(name, json.dumps(value, indent=2, ensure_ascii=False).encode())
+
+
+async def _load(context: remit.Context, digest: str) -> Any:
+    return json.loads(await context.load_artifact(digest))
 
 
 @remit.tool(effect="read")
-async def intake(context: remit.Context) -> list[dict[str, str]]:
+async def intake(context: remit.Context, skip: list[str]) -> Any:
     """List the copied documents with their hashes, and keep that manifest."""
-    sandbox = await context.sandbox()
-    listing = await sandbox.exec(["find", ".", "-type", "f", "!", "-name", ".*", "-exec", "sha256sum", "-z", "{}", "+"])
-    entries = [entry.split("  ./", 1) for entry in listing.stdout.split("\0") if entry]
-    if not 0 < len(entries) <= MAX_DOCUMENTS:
-        raise remit.ToolError(f"There are {len(entries)} files. A review takes 1 to {MAX_DOCUMENTS}.")
-    manifest = [{"file": file, "sha256": digest} for digest, file in sorted(entries, key=lambda entry: entry[1])]
-    await context.save_artifact("manifest.json", json.dumps(manifest, indent=2).encode())
+    manifest = await run_job(context, "intake", skip=skip)
+    await _save(context, "manifest.json", manifest)
     return manifest
 
 
 @remit.tool(effect="read")
-async def read_document(context: remit.Context, file: str) -> Any:
-    """Return a document's lines of text, from its text layer or by OCR."""
-    return await _run_script(context, "reader.py", file)
+async def recall(context: remit.Context, packet: str) -> Json:
+    """Return what an earlier packet was made from."""
+    earlier = await _load(context, packet)
+    return {name: earlier[name] for name in ("sources", "corrections", "types")}
 
 
 @remit.tool(effect="read")
-async def calculate(context: remit.Context, documents: list[dict[str, Any]]) -> dict[str, Any]:
-    """Add up the accepted values."""
-    inputs = json.dumps(documents).encode()
-    await (await context.sandbox()).upload(".calculation.json", inputs)
-    totals = await _run_script(context, "totals.py", ".calculation.json")
-    # `_run_script` raises on any other exit status.
-    return {"totals": totals, "inputs_sha256": hashlib.sha256(inputs).hexdigest(), "exit_status": 0}
+async def reuse(context: remit.Context, findings: list[str]) -> int:
+    """Make an earlier review's findings and crops part of this run's record."""
+    for digest in findings:
+        documents = await _load(context, digest)
+        await _save(context, "findings.json", documents)
+        for crop in (value["crop"] for document in documents for value in document["fields"].values()):
+            if crop is not None:
+                await context.save_artifact("crop.webp", await context.load_artifact(crop))
+    return len(findings)
+
+
+@remit.tool(effect="read")
+async def read_document(context: remit.Context, sha256: str, parser: Literal["text", "ocr", "salvage"]) -> Any:
+    """Return a document's pages as one parser sees them, with taxpayer ids masked."""
+    return await run_job(context, "read", sha256=sha256, parser=parser)
+
+
+@remit.tool(effect="read")
+async def show_page(context: remit.Context, sha256: str, page: int) -> str:
+    """Return the image of a page that has been read, with taxpayer ids masked."""
+    return base64.b64encode(await (await context.sandbox()).download(str(page_image(sha256, page)))).decode()
+
+
+@remit.tool(effect="read")
+async def keep_findings(context: remit.Context, sha256: str, documents: list[Json]) -> str:
+    """Crop each value from its page, and keep the crops and what was found."""
+    values = [value for document in documents for value in document["fields"].values() if value["box"]]
+    crops = await run_job(context, "crops", sha256=sha256, places=values) if values else []
+    for value, crop in zip(values, crops, strict=True):
+        value["crop"] = await context.save_artifact("crop.webp", base64.b64decode(crop))
+    return await _save(context, "findings.json", documents)
+
+
+@remit.tool(effect="read")
+async def correct(context: remit.Context, packet: str, request: Any, by: str, types: Json | None) -> Json:
+    """Check a reviewer's correction against the packet that they saw."""
+    documents = [Document(**each) for each in (await _load(context, packet))["documents"]]
+    return corrections.checked(request, documents, load_kinds(types), by).model_dump()
+
+
+@remit.tool(effect="read")
+async def calculate(
+    context: remit.Context,
+    sources: list[Json],
+    corrected: list[Json],
+    year: int | None,
+    expect: list[str],
+    types: Json | None,
+) -> Json:
+    """Check the documents against each other, add up the accepted values, and keep the packet."""
+    kinds, made = load_kinds(types), [corrections.Correction(**each) for each in corrected]
+    documents = [document for source in sources for document in await _documents_of(context, source)]
+    assemble.settle(documents, made, kinds, year)
+    values = assemble.values_to_add(documents, kinds)
+    totals = await run_job(context, "totals", values=values)
+    # `run_job` raises on any other exit status.
+    calculation = {"inputs_sha256": hashlib.sha256(json.dumps(values).encode()).hexdigest(), "exit_status": 0}
+    packet = {
+        "version": VERSION,
+        "run": context.run,
+        "year": year,
+        "documents": [document.model_dump(mode="json") for document in documents],
+        "totals": totals,
+        "questions": assemble.questions(documents, expect, kinds),
+        "corrections": [each.model_dump() for each in made if any(map(each.is_about, documents))],
+        "calculation": calculation,
+        "sources": sources,
+        "types": {"sha256": fingerprint(kinds), "names": {name: kind.name or name for name, kind in kinds.items()}},
+    }
+    return {"packet": await _save(context, "packet.json", packet), **calculation}
+
+
+async def _documents_of(context: remit.Context, source: Json) -> list[Document]:
+    file = source["file"]
+    if source["findings"] is None:
+        refused = Document(id=file, file=file, sha256=source["sha256"], status="unreadable")
+        refused.flag(*source["problem"])
+        return [refused]
+    found = await _load(context, source["findings"])
+    names = [f"{file}#{each['part']}" for each in found] if len(found) > 1 else [file]
+    return [Document(**each | {"file": file, "id": name}) for each, name in zip(found, names, strict=True)]
 
 
 @remit.tool(idempotent=True, destinations=["folder"])
-async def write_packet(context: remit.Context, folder: str, packet: dict[str, Any]) -> dict[str, str]:
+async def write_packet(context: remit.Context, folder: str, packet: str) -> dict[str, str]:
     """Write the packet's files into a folder, and return their digests."""
+    stored = await context.load_artifact(packet)
+    content = json.loads(stored)
+    wanted = {value["crop"] for document in content["documents"] for value in document["fields"].values()}
+    files = render(content, {crop: await context.load_artifact(crop) for crop in wanted if crop})
     Path(folder).mkdir(parents=True, exist_ok=True)
     digests = {}
-    for name, data in render(packet).items():
-        digests[name] = await context.save_artifact(name, data)
+    for name in FILES:
+        data = files.get(name, stored)
+        digests[name] = await context.save_artifact(name, data) if name in files else packet
         partial = Path(folder, f".{name}.part")
         partial.write_bytes(data)
         os.replace(partial, Path(folder, name))
@@ -73,3 +150,17 @@ async def clean_up(context: remit.Context) -> str:
     if done.status:
         raise remit.ToolError(done.stderr)
     return "The working copies are deleted."
+
+
+ALL: list[Any] = [
+    intake,
+    recall,
+    reuse,
+    read_document,
+    show_page,
+    keep_findings,
+    correct,
+    calculate,
+    write_packet,
+    clean_up,
+]

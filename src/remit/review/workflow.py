@@ -1,53 +1,91 @@
 """From a pile of documents to a packet that waits for a person's sign-off."""
 
+from collections.abc import Sequence
+from contextlib import suppress
+from itertools import count
 from pathlib import Path
 from typing import Any
 
 import remit
-from remit.review import steps
-from remit.review.documents import Document, Line
-from remit.review.examine import Examiner
-from remit.review.packet import VERSION, questions_about
+from remit.review import reading, steps
+from remit.review.jobs import MOUNTS
+from remit.review.kinds import Kinds, fingerprint, load_kinds
+from remit.review.limits import MODEL_QUESTIONS_PER_FILE, PARSER_SECONDS
 
-_TOO_FEW_LINES = 3
-
-
-@remit.workflow(
-    profile=Path(__file__).with_name("profile.json"),
-    tools=[steps.intake, steps.read_document, steps.calculate, steps.write_packet, steps.clean_up],
-    mounts=steps.MOUNTS,
-)
-async def review_documents(flow: remit.Flow, out: str) -> dict[str, Any]:
-    documents = [Document(**entry) for entry in await flow.step("intake", steps.intake)]
-    first_with: dict[str, str] = {}
-    for document in documents:
-        if (original := first_with.setdefault(document.sha256, document.file)) != document.file:
-            document.status, document.problem = "duplicate", f"it is a copy of {original}, and counts once"
-        else:
-            await _examine(flow, document)
-    found = [document.model_dump(mode="json") for document in documents]
-    calculation = await flow.step("calculate", steps.calculate, documents=found)
-    packet = {
-        "version": VERSION,
-        "run": flow.run,
-        "documents": found,
-        "totals": calculation.pop("totals"),
-        "questions": questions_about(documents),
-        "calculation": calculation,
-    }
-    digests = await flow.step("write the packet", steps.write_packet, folder=out, packet=packet)
-    await flow.step("clean up", steps.clean_up)
-    signed = await flow.sign_off("sign-off", {"folder": out, **digests})
-    return {"folder": out, "files": digests, "signed_off_by": signed.by}
+Json = dict[str, Any]
 
 
-async def _examine(flow: remit.Flow, document: Document) -> None:
-    try:
-        lines = await flow.step(f"read {document.file}", steps.read_document, file=document.file)
-    except remit.StepError as error:
-        document.status, document.problem = "unreadable", f"it cannot be read ({error.detail.rstrip('.')})"
-        return
-    if len(lines) < _TOO_FEW_LINES:
-        document.status, document.problem = "unreadable", "no text can be made out, so ask for a clearer copy"
-    else:
-        await Examiner(flow, document, [Line(**line) for line in lines]).examine()
+def budget_for(files: int) -> Json:
+    """What this many files can use at most, so that one slow file cannot spend another's share."""
+    return {"turns": MODEL_QUESTIONS_PER_FILE * files + 1, "seconds": 2 * PARSER_SECONDS * (files + 1)}
+
+
+@remit.workflow(profile=Path(__file__).with_name("profile.json"), tools=steps.ALL, mounts=MOUNTS)
+async def review_documents(
+    flow: remit.Flow,
+    out: str,
+    year: int | None = None,
+    expect: Sequence[str] = (),
+    types: Json | None = None,
+    earlier: str | None = None,
+    add: bool = False,
+    skip: Sequence[str] = (),
+) -> Json:
+    """`earlier` is the digest of a packet whose work is reused. With `add`, all its documents stay."""
+    manifest = await flow.step("intake", steps.intake, skip=skip)
+    before = await flow.step("recall the earlier packet", steps.recall, packet=earlier) if earlier else {}
+    sources = await _sources(flow, load_kinds(types), manifest, before, add)
+    corrected = before.get("corrections", [])
+    settings = {"sources": sources, "year": year, "expect": expect, "types": types}
+    for version in count(1):
+        again = f" (version {version})" if version > 1 else ""
+        made = await flow.step(f"calculate{again}", steps.calculate, corrected=corrected, **settings)
+        files = await flow.step(f"write the packet{again}", steps.write_packet, folder=out, packet=made["packet"])
+        if version == 1:
+            await flow.step("clean up", steps.clean_up)
+        subject = {"folder": out, **files}
+        signed = await flow.sign_off(f"sign-off{again}", subject)
+        if signed.subject == subject:
+            break
+        # An edited subject is not a signature. It carries a correction, and the person is asked again.
+        with suppress(remit.StepError):
+            request = {"packet": made["packet"], "request": signed.subject.get("correction"), "by": signed.by}
+            corrected = [*corrected, await flow.step(f"correct{again}", steps.correct, types=types, **request)]
+    return {"folder": out, "files": files, "signed_off_by": signed.by}
+
+
+async def _sources(flow: remit.Flow, kinds: Kinds, manifest: list[Json], before: Json, add: bool) -> list[Json]:
+    """Every file with the digest of its findings. Identical files are read once."""
+    same_types = bool(before) and before["types"]["sha256"] == fingerprint(kinds)
+    old = before.get("sources", [])
+    done = {source["sha256"]: source for source in old if source["final"] and same_types}
+    fresh: dict[str, str] = {}
+    for entry in manifest:
+        if entry["problem"] is None and entry["sha256"] not in done:
+            fresh.setdefault(entry["sha256"], entry["file"])
+    found = done | await reading.find(flow, kinds, fresh)
+    sources = []
+    for entry in manifest:
+        result = {} if entry["problem"] else found[entry["sha256"]]
+        sources.append({"findings": None, "final": False, "problem": entry["problem"]} | result | _identity(entry))
+    if add:
+        sources = _with_earlier(old, sources)
+    if reused := {each["findings"] for each in sources} & {each["findings"] for each in old} - {None}:
+        await flow.step(f"reuse {len(reused)} finished file(s)", steps.reuse, findings=sorted(reused))
+    return sources
+
+
+def _identity(entry: Json) -> Json:
+    return {"file": entry["file"], "sha256": entry["sha256"]}
+
+
+def _with_earlier(old: list[Json], new: list[Json]) -> list[Json]:
+    """A late file may be another `scan.pdf`, so a name that is taken gets a number and replaces nothing."""
+    given = [_identity(source) for source in new]
+    sources = [source for source in old if _identity(source) not in given]
+    taken = {source["file"] for source in sources}
+    for source in new:
+        names = (source["file"] + (f" ({number})" if number > 1 else "") for number in count(1))
+        taken.add(name := next(name for name in names if name not in taken))
+        sources.append(source | {"file": name})
+    return sources

@@ -48,6 +48,9 @@ class Services:
         self.log.stage(ArtifactStored(name=clean_text(name), blob=blob, size=len(data), call=call))
         return blob
 
+    async def load_artifact(self, digest: str) -> bytes:
+        return self.log.journal.blobs.get(self.log.state.started.tenant, digest)
+
     async def close(self) -> None:
         sandbox, self._sandbox = self._sandbox, None
         if sandbox is not None:

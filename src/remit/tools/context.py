@@ -14,6 +14,8 @@ class RunServices(Protocol):
 
     async def save_artifact(self, call: str, name: str, data: bytes) -> str: ...
 
+    async def load_artifact(self, digest: str) -> bytes: ...
+
 
 @dataclass(frozen=True)
 class Context:
@@ -36,6 +38,10 @@ class Context:
     async def save_artifact(self, name: str, data: bytes) -> str:
         """Keep a file with the run's record, as made by this call. Returns its digest."""
         return await self._services.save_artifact(self.call, name, data)
+
+    async def load_artifact(self, digest: str) -> bytes:
+        """The content of an artifact that any run of this tenant has kept."""
+        return await self._services.load_artifact(digest)
 
 
 async def context_for(invocation: Invocation) -> Context:

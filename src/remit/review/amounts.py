@@ -1,0 +1,107 @@
+"""Amounts and currencies, as people write them."""
+
+import re
+from dataclasses import dataclass
+from decimal import Decimal
+
+from remit.review.layout import Line, fold
+
+_CODES = "USD EUR GBP CAD AUD NZD CHF JPY CNY INR MXN BRL SEK NOK DKK PLN CZK HUF SGD HKD ZAR AED MYR KRW"
+_MARKS = {
+    "USD": r"US ?\$|US dollars?",
+    "EUR": r"€|euros?",
+    "GBP": r"£",
+    "CAD": r"CA?\$|CDN\$?",
+    "AUD": r"AU?\$",
+    "NZD": r"NZ\$",
+    "BRL": r"R\$",
+    "SGD": r"S\$",
+    "HKD": r"HK\$",
+    "MXN": r"MX\$",
+    "INR": r"₹|Rs\.?",
+    "PLN": r"zł",
+    "KRW": r"₩",
+    "JPY": r"円",
+}
+_NAMED = {
+    code: re.compile(
+        rf"(?<![A-Za-z]){code}(?![A-Za-z])|(?i:(?:(?<![a-z])|(?![a-z]))(?:{_MARKS.get(code, '(?!)')})(?![a-z]))"
+    )
+    for code in _CODES.split()
+}
+CURRENCY = re.compile("|".join([*(pattern.pattern for pattern in _NAMED.values()), r"[$¥]"]))
+_FIGURE = re.compile(
+    r"(?<![\w.,'/:#•])(?:\d{1,3}(?: \d{3})+,\d\d(?!\d)"
+    r"|\d(?:[\d.,']|(?<=[\d.,])[OoIl](?=[\d.,Oo]|\b))*(?<![.,'])|\.\d\d)"
+    r"(?![\w/:•]|[.,]\d| ?%|-\w)"
+)
+# Each with its decimal mark.
+_FORMS = (
+    (re.compile(r"(\d{1,3}(,\d{3})+|\d{1,2}(,\d\d)+,\d{3}|\d{1,3}('\d{3})+|\d*)(\.\d{1,2})?"), "."),
+    (re.compile(r"(\d{1,3}(\.\d{3})+|\d{1,3}( \d{3})+|\d+)(,\d{1,2})?"), ","),
+)
+_MAX_DIGITS = 15
+
+
+@dataclass(frozen=True, eq=False)
+class Amount:
+    value: Decimal | None  # None if it is malformed.
+    place: Line  # Just the figure.
+    line: Line
+    has_mark: bool
+    loose_minus: bool  # A dash stands near it, which may or may not be its sign.
+
+    @property
+    def has_cents(self) -> bool:
+        return re.search(r"[.,]\w\w$", self.place.text) is not None
+
+    @property
+    def is_money(self) -> bool:
+        """As against a count, a year or a reference."""
+        return self.has_mark or (self.value is not None and self.has_cents)
+
+
+def parse_figure(written: str) -> Decimal | None:
+    if not 0 < sum(map(str.isdigit, written)) <= _MAX_DIGITS or re.match(r"0[.,]?\d{3}", written):
+        return None
+    for form, point in _FORMS:
+        if form.fullmatch(written):
+            whole, _, cents = written.partition(point)
+            return Decimal(f"{re.sub(r'[^0-9]', '', whole) or 0}.{cents:0<2}")
+    return None
+
+
+def parse_amount(text: str) -> Decimal | None:
+    """The value of a text that is one well-formed amount, and nothing else."""
+    line = Line(text, (0, 0, 1, 1))
+    found = amounts_in(line)
+    return found[0].value if len(found) == 1 and is_figures(line) and not found[0].loose_minus else None
+
+
+def amounts_in(line: Line) -> list[Amount]:
+    text = CURRENCY.sub(lambda mark: "¤" * len(mark[0]), line.plain).replace("_", " ")
+    text = re.sub(r"\.{2,}|(?<=[a-z]):", lambda dots: " " * len(dots[0]), text, flags=re.IGNORECASE)
+    found = []
+    for figure in _FIGURE.finditer(text):
+        before, after = text[: figure.start()], text[figure.end() :]
+        negative = (
+            re.search(r"(?<![\w-])-(¤+ ?)?$", before)
+            or (re.search(r"\( ?¤* ?$", before) and re.match(r" ?¤* ?\)", after))
+            or re.match(r"-(?![\w-])| ?¤* ?CR\b", after)
+        )
+        value = parse_figure(figure[0])
+        has_mark = bool(re.search(r"¤ ?[-(]?\s*$", before) or re.match(r"\)? ?¤(?!¤* ?\d)", after))
+        loose = not negative and bool(re.search(r"[-(][ ¤]*$", before) or re.match(r" ?[-)]\s*$", after))
+        found.append(Amount(-value if value and negative else value, line.part(*figure.span()), line, has_mark, loose))
+    return found
+
+
+def is_figures(line: Line) -> bool:
+    """Whether a line has nothing but figures, currency marks and punctuation."""
+    rest = _FIGURE.sub("", CURRENCY.sub(" ", line.plain).replace("_", " ").replace("..", "  ").replace(":", " "))
+    return not re.search(r"[^\W_]|[%•]", re.sub(r"\bCR\b", "", rest))
+
+
+def currencies_in(text: str) -> set[str]:
+    """The currencies that a text names beyond doubt. A bare dollar sign is not one."""
+    return {code for code, pattern in _NAMED.items() if pattern.search(fold(text))}

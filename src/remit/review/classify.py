@@ -1,0 +1,97 @@
+"""Which type a page is, as far as its own words say."""
+
+import re
+from dataclasses import dataclass, field
+
+from remit.review.boxes import box_labels
+from remit.review.kinds import Kind, Kinds
+from remit.review.layout import Line, Page, compiled, lines_of
+
+_HEADING_CHARS = 60
+_FORM_NAME = (
+    r"(109[5789](-?[A-Z]{1,4})?|1040(-?[A-Z]{1,2})?|1042-?S|5498(-[A-Z]+)?|W-?[2-9][A-Z]?|K-1|(SSA|RRB)-1099)\b"
+)
+_TAX_FORM = (
+    rf"^\W*(({_FORM_NAME})$|(\d{{4}} |substitute )?form {_FORM_NAME}|schedule [A-Z0-9]{{1,3}}(-\d)?\b( \(form.*)?$)"
+)
+_TAX_OFFICE = r"\bomb no\b.{0,3}1545|internal revenue service|dep(artmen)?t\.? of (the )?treasury"
+
+
+@dataclass
+class Verdict:
+    """`type` is None while the evidence leaves it open. `possible` are the types with some on their side."""
+
+    type: str | None = None
+    evidence: list[str] = field(default_factory=list)
+    possible: list[str] = field(default_factory=list)
+
+
+def headings(pages: list[Page]) -> list[Line]:
+    return [line for line in lines_of(pages) if len(line.text) <= _HEADING_CHARS]
+
+
+def forms_on(page: Page, kinds: Kinds) -> list[str]:
+    """Instructions and other forms mention a form's title, so its first box must be there too."""
+    return [
+        name
+        for name, kind in kinds.items()
+        if not kind.main_field.is_sum and _titles(kind, [page]) and box_labels(kind.main_field, [page])
+    ]
+
+
+def other_tax_form(pages: list[Page], known: list[Kind]) -> str | None:
+    """The name of a tax form on these pages that is none of the known ones."""
+    named = [line for line in headings(pages) if len(line.text) < 36 and line.says(_TAX_FORM)]
+    strange = [line for line in named if not any(line.says(kind.title) for kind in known)]
+    if strange:
+        return max(strange, key=lambda line: line.height).text
+    return "a tax form" if not known and any(line.says(_TAX_OFFICE) for line in lines_of(pages)) else None
+
+
+def classify(pages: list[Page], kinds: Kinds) -> Verdict:
+    """For pages that hold no form."""
+    bills = {name: kind for name, kind in kinds.items() if kind.main_field.is_sum and not ruled_out(kind, pages)}
+    titled = {name: lines for name, kind in bills.items() if (lines := _titles(kind, pages))}
+    cued = {name: cues for name, kind in bills.items() if (cues := cues_of(kind, pages))}
+    headed = [name for name, lines in titled.items() if any(_is_heading(line, bills[name]) for line in lines)]
+    # A user's type is more specific than a built-in one, and comes later.
+    own = [name for name in headed if name not in ("invoice", "receipt")]
+    if len(headed := own or headed) == 1:
+        return Verdict(headed[0], ["its heading says so"])
+    possible = list(titled | cued)
+    if len(possible) == 1 and (titled or len(cued[possible[0]]) > 2):
+        return Verdict(possible[0], ["its wording fits this type and no other"])
+    if len(titled) == 1 and supports(name := next(iter(titled)), Verdict(possible=possible), pages, kinds):
+        return Verdict(name, ["its wording fits this type best"])
+    return Verdict(possible=possible)
+
+
+def supports(name: str, verdict: Verdict, pages: list[Page], kinds: Kinds) -> bool:
+    """Whether the page is on the side of the model's choice, at least as much as of any other."""
+
+    def weight(other: str) -> int:
+        return len(cues_of(kinds[other], pages)) + len(_titles(kinds[other], pages))
+
+    return name in verdict.possible and weight(name) == max(map(weight, verdict.possible))
+
+
+def is_titled(page: Page, kinds: Kinds) -> bool:
+    return any(_titles(kind, [page]) for kind in kinds.values() if kind.main_field.is_sum)
+
+
+def ruled_out(kind: Kind, pages: list[Page]) -> bool:
+    return any(line.says(kind.unless) for line in headings(pages))
+
+
+def cues_of(kind: Kind, pages: list[Page]) -> set[str]:
+    return {re.sub(r"\d", "", found[0].lower()) for line in lines_of(pages) if (found := line.says(kind.cues))}
+
+
+def _titles(kind: Kind, pages: list[Page]) -> list[Line]:
+    return [] if ruled_out(kind, pages) else [line for line in headings(pages) if line.says(kind.title)]
+
+
+def _is_heading(line: Line, kind: Kind) -> bool:
+    """The title with at most one other word, and not as the label of a number or a date."""
+    words = re.findall(r"\b[^\W\d]{2,}\b(?![/-])", compiled(kind.title).sub(" ", line.plain))
+    return len(words) <= 1 and not line.says(r"#|:|\b(no|nr|number|date|total|amount|id)\b|nummer|datum|betrag")

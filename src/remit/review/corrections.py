@@ -1,0 +1,100 @@
+"""What a reviewer corrects or confirms."""
+
+import re
+from decimal import Decimal
+from typing import Any
+
+from pydantic import BaseModel
+
+import remit
+from remit.review.amounts import parse_amount
+from remit.review.crosschecks import type_named
+from remit.review.documents import Document, Value
+from remit.review.kinds import PARTICULARS, Kinds
+from remit.review.masking import mask_ids
+
+_STATUSES = ("accepted", "duplicate", "ignored")
+_ABOUT_THE_TYPE = ("unknown_type", "type_unconfirmed", "unsupported_form", "model_failed")
+_ABOUT_THE_FILE = ("illegible", "unreadable", "encrypted", "empty", "too_large")
+
+
+class Correction(BaseModel):
+    document: str
+    sha256: str | None
+    part: int
+    field: str
+    value: str
+    was: str | None
+    by: str
+
+    def is_about(self, document: Document) -> bool:
+        """By content, so that it follows a renamed file and never passes to a replaced one."""
+        same_file = self.sha256 == document.sha256 and (self.sha256 is not None or self.document == document.id)
+        return same_file and self.part == document.part
+
+
+def checked(request: Any, documents: list[Document], kinds: Kinds, by: str) -> Correction:
+    """Raises UsageError unless `request` names a document, one of its fields, and a value that fits."""
+    if not isinstance(request, dict) or not all(isinstance(request.get(k), str) for k in ("file", "field", "value")):
+        raise remit.UsageError("A correction is an object with a file, a field and a value, each a string.")
+    document, field, text = _named(request["file"], documents), request["field"], request["value"].strip()
+    if field in document.fields:
+        was, amount = document.fields[field].value, parse_amount(text)
+        if amount is None or re.search(r"\.\d{3}$", text):
+            raise remit.UsageError(f"{text!r} is not a clear amount. Write it like 1204.18.")
+        value = str(amount)
+    elif field in PARTICULARS:
+        was, value = getattr(document, field), _particular(field, text, kinds)
+        if (field, value) == ("status", "accepted") and document.type not in kinds:
+            raise remit.UsageError(f"{document.id} has no type to accept. Set its type, or set its status to ignored.")
+    else:
+        known = ", ".join([*document.fields, *PARTICULARS])
+        raise remit.UsageError(f"{document.id} has no field {field!r}. It has: {known}.")
+    where: dict[str, Any] = {"document": document.id, "sha256": document.sha256, "part": document.part}
+    return Correction(**where, field=field, value=value, was=None if was is None else str(was), by=by)
+
+
+def _named(name: str, documents: list[Document]) -> Document:
+    found = [each for each in documents if each.id == name] or [
+        each for each in documents if any(f"/{known}".endswith(f"/{name}") for known in (each.id, each.file))
+    ]
+    if len(found) == 1:
+        return found[0]
+    if found:
+        raise remit.UsageError(f"{name} could be {', '.join(each.id for each in found[:8])}. Name one of those.")
+    raise remit.UsageError(f"The review has no document {name!r}. Use a name from the packet.")
+
+
+def _particular(field: str, text: str, kinds: Kinds) -> str:
+    if field == "type":
+        return type_named(text, kinds)
+    forms = {
+        "year": (r"(19|20)\d\d", "four digits"),
+        "currency": (r"[A-Za-z]{3}", "a code such as USD"),
+        "status": ("|".join(_STATUSES), f"one of {', '.join(_STATUSES)}"),
+    }
+    pattern, wanted = forms.get(field, (r".{1,120}", "1 to 120 characters"))
+    if not re.fullmatch(pattern, text) or not text.isprintable():
+        raise remit.UsageError(f"The {field} must be {wanted}, and is {text!r}.")
+    return text.upper() if field == "currency" else mask_ids(text)
+
+
+def apply(correction: Correction, document: Document, kinds: Kinds) -> None:
+    """All but a status, which has the last word after every check."""
+    field, value = correction.field, correction.value
+    if field == "type" and value in kinds:
+        if value != document.type:
+            blank = Value().flag("not_found", "enter it from the document")
+            document.fields = {name: document.fields.get(name, blank.model_copy()) for name in kinds[value].fields}
+        document.type, document.confidence, document.status = value, 1, "review"
+        document.currency = document.currency or kinds[value].currency
+        document.evidence = [f"{correction.by} set its type"]
+        document.clear(*_ABOUT_THE_TYPE, *_ABOUT_THE_FILE)
+    elif field in ("issuer", "recipient", "currency", "year"):
+        setattr(document, field, int(value) if field == "year" else value)
+    elif found := document.fields.get(field):
+        confirmed = found.value == Decimal(value)
+        if not confirmed:
+            found.value, found.source, found.evidence = Decimal(value), "reviewer", []
+        found.accept(f"{'confirmed' if confirmed else 'entered'} by {correction.by}")
+        document.clear("model_failed", "blank_form")

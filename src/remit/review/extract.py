@@ -1,0 +1,52 @@
+"""Reads a document's values and particulars off its pages, once its type is known."""
+
+from decimal import Decimal
+
+from remit.review import particulars
+from remit.review.boxes import box_value
+from remit.review.documents import Document, Value
+from remit.review.kinds import Kind
+from remit.review.layout import Line, Page
+from remit.review.sums import total_value
+
+_MARKS = {"corrected": "confirm that it replaces any earlier form", "void": "it should probably be ignored"}
+
+
+def extract(document: Document, kind: Kind, pages: list[Page]) -> None:
+    document.fields = {
+        name: (total_value if rule.is_sum else box_value)(rule, pages) for name, rule in kind.fields.items()
+    }
+    document.issuer, document.recipient = particulars.parties(kind, pages)
+    if kind.tax_form:
+        document.year, document.recipient_id = particulars.tax_year(kind, pages), particulars.recipient_id(pages)
+        document.number = particulars.account(pages)
+        for word, advice in _MARKS.items():
+            if marked := particulars.is_marked(word, pages):
+                document.flag(word, f"it is marked as {word}, so {advice}")
+            elif marked is None:
+                document.flag("tick_unclear", f"its {word.upper()} box is unclear, so look at it", holds=False)
+    else:
+        (document.date, document.year), document.number = particulars.date(pages), particulars.number(pages)
+    main = next(iter(document.fields.values()))
+    document.currency = kind.currency or particulars.currency(pages, _row_of(main, pages))
+
+
+def check_arithmetic(document: Document, kind: Kind) -> None:
+    values = document.fields
+    if len(values) > 1 and all(value.written == "" for value in values.values()):
+        document.flag("blank_form", "every box that the review reads is blank")
+    for name, rule in kind.fields.items():
+        amount, limits = values[name].value, [values[other].value for other in rule.at_most]
+        if amount is not None and limits and None not in limits and amount > sum(filter(None, limits), Decimal(0)):
+            text = f"{name} is more than {' plus '.join(rule.at_most)}, which cannot be".replace("_", " ")
+            for involved in (name, *rule.at_most):
+                if values[involved].status == "accepted":
+                    values[involved].flag("arithmetic", text)
+
+
+def _row_of(value: Value, pages: list[Page]) -> str:
+    if value.box is None:
+        return ""
+    place = Line("", value.box)
+    lines = (line for page in pages if page.number == value.page for line in page.lines)
+    return " ".join(line.text for line in lines if line.is_level_with(place))

@@ -1,0 +1,151 @@
+"""Pages as the parsers report them, and the geometry of what stands by what."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cache, cached_property
+from typing import Any
+
+from remit.review.documents import Box
+
+_PLAIN = {"\u2019": "'", "\u2018": "'", "`": "'", "\u2013": "-", "\u2014": "-", "\u2212": "-", "\u2010": "-"}
+
+
+def fold(text: str) -> str:
+    """Without accents or typographic marks, and of the same length, so that positions carry over."""
+    if text.isascii():
+        return text
+    return "".join(_PLAIN.get(letter) or _base(letter) for letter in text)
+
+
+def _base(letter: str) -> str:
+    base = unicodedata.normalize("NFKD", letter)[0]
+    return base if base.isascii() else letter
+
+
+@cache
+def compiled(pattern: str) -> re.Pattern[str]:
+    """Case and accents do not count, and a space is optional, because OCR drops them."""
+    loose = re.sub(r"(\[(?:\\.|[^\]])*\])|\\.| [?*+]?", lambda m: r"\s*" if m[0][0] == " " else m[0], fold(pattern))
+    return re.compile(loose, re.IGNORECASE)
+
+
+@dataclass(frozen=True, eq=False)
+class Line:
+    text: str
+    box: Box
+    sure: bool = True
+    ticked: dict[str, bool] = field(default_factory=dict)
+
+    @cached_property
+    def plain(self) -> str:
+        return fold(self.text)
+
+    @property
+    def left(self) -> int:
+        return self.box[0]
+
+    @property
+    def top(self) -> int:
+        return self.box[1]
+
+    @property
+    def right(self) -> int:
+        return self.box[2]
+
+    @property
+    def bottom(self) -> int:
+        return self.box[3]
+
+    @property
+    def height(self) -> int:
+        return max(self.bottom - self.top, 1)
+
+    @property
+    def x(self) -> float:
+        return (self.left + self.right) / 2
+
+    @property
+    def y(self) -> float:
+        return (self.top + self.bottom) / 2
+
+    def says(self, pattern: str | None) -> re.Match[str] | None:
+        return None if pattern is None else compiled(pattern).search(self.plain)
+
+    def part(self, start: int, end: int | None = None) -> "Line":
+        """A piece of the line, placed by the share of the text that comes before it."""
+        end = len(self.text) if end is None else end
+        left, right = (round(self.left + (self.right - self.left) * at / len(self.text)) for at in (start, end))
+        return Line(self.text[start:end], (left, self.top, right, self.bottom), self.sure)
+
+    def is_level_with(self, other: "Line") -> bool:
+        return abs(self.y - other.y) < 0.55 * max(self.height, other.height)
+
+
+@dataclass(frozen=True, eq=False)
+class Page:
+    number: int
+    lines: list[Line]
+    scanned: bool = False
+    rules: list[Box] = field(default_factory=list)
+    marks: list[Box] = field(default_factory=list)
+    blank: bool = False
+
+    @classmethod
+    def from_parser(cls, page: dict[str, Any]) -> "Page":
+        lines = [Line(**line | {"box": tuple(line["box"])}) for line in page["lines"]]
+        lines.sort(key=lambda line: (line.y, line.left))
+        return cls(page["number"], lines, page["scanned"], page["rules"], page["marks"], page["blank"])
+
+    def within(self, area: Box) -> "Page":
+        lines = [line for line in self.lines if inside(line.box, area)]
+        return Page(self.number, lines, self.scanned, self.rules, self.marks)
+
+    def right_of(self, line: Line) -> list[Line]:
+        row = [other for other in self.lines if other.x > line.right and other.is_level_with(line)]
+        return sorted(row, key=lambda other: other.left)
+
+    def left_of(self, line: Line) -> list[Line]:
+        """Nearest first."""
+        row = [other for other in self.lines if other.x < line.left and other.is_level_with(line)]
+        return sorted(row, key=lambda other: -other.right)
+
+    def under(self, line: Line, rows: float) -> list[Line]:
+        """The lines that start within this many rows below, and overlap it from side to side."""
+        return [
+            other
+            for other in self.lines
+            if other.y > line.y + 0.6 * line.height
+            and other.top < line.bottom + rows * line.height
+            and min(other.right, line.right) > max(other.left, line.left)
+        ]
+
+    def cell(self, line: Line) -> tuple[int | None, int | None, int | None, int | None]:
+        """The nearest ruled line on each side."""
+        down = [(r[0] + r[2]) // 2 for r in self.rules if r[3] - r[1] > r[2] - r[0] and r[1] < line.y < r[3]]
+        across = [(r[1] + r[3]) // 2 for r in self.rules if r[3] - r[1] < r[2] - r[0] and r[0] < line.x < r[2]]
+        return (
+            max((x for x in down if x < line.x), default=None),
+            max((y for y in across if y < line.y), default=None),
+            min((x for x in down if x > line.x), default=None),
+            min((y for y in across if y > line.y), default=None),
+        )
+
+    def rows(self) -> list[str]:
+        """The text in reading order, one string for each row."""
+        rows: list[list[Line]] = []
+        for line in self.lines:
+            if rows and line.is_level_with(rows[-1][0]):
+                rows[-1].append(line)
+            else:
+                rows.append([line])
+        return [" ".join(line.text for line in sorted(row, key=lambda line: line.left)) for row in rows]
+
+
+def inside(box: Box, area: Box) -> bool:
+    return area[0] <= (box[0] + box[2]) / 2 < area[2] and area[1] <= (box[1] + box[3]) / 2 < area[3]
+
+
+def lines_of(pages: Iterable[Page]) -> list[Line]:
+    return [line for page in pages for line in page.lines]

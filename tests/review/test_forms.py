@@ -1,0 +1,177 @@
+import pytest
+from review.paper import bill, form, form_1099, pdf, text, w2
+
+import remit
+from remit.review.kinds import load_kinds
+
+WITHHELD = "4 Federal income tax withheld"
+ONE_W2 = [("wages", "50000.00"), ("federal_tax_withheld", "6000.00")]
+
+
+def interest(amount="412.37", withheld="", **options):
+    return form_1099("INT", {"1 Interest income": amount, WITHHELD: withheld}, **options)
+
+
+def checkbox(ticked):
+    def draw(canvas):
+        canvas.rect(300, 428, 10, 10)
+        if ticked:
+            canvas.lines([(300, 428, 310, 438), (300, 438, 310, 428)])
+        canvas.drawString(316, 430, "CORRECTED (if checked)")
+
+    return draw
+
+
+def test_a_form_gives_its_values_its_parties_and_its_year(desk):
+    found = desk.review(pdf(w2()))
+    (document,) = found.documents
+    assert (found.totals, found.rules, desk.shown) == (ONE_W2, [], [])
+    assert (document.issuer, document.recipient, document.year) == ("Example Mill", "Sam Sample", 2025)
+
+
+@pytest.mark.parametrize(
+    ("kind", "boxes", "fields"),
+    [
+        ("NEC", ["1 Nonemployee compensation"], ["compensation"]),
+        ("MISC", ["1 Rents", "2 Royalties", "3 Other income"], ["rents", "royalties", "other_income"]),
+        ("R", ["1 Gross distribution", "2a Taxable amount"], ["gross_distribution", "taxable_amount"]),
+        (
+            "DIV",
+            ["1a Total ordinary dividends", "1b Qualified dividends"],
+            ["ordinary_dividends", "qualified_dividends"],
+        ),
+    ],
+)
+def test_each_box_of_a_1099_goes_to_its_own_field(desk, kind, boxes, fields):
+    amounts = [f"{900 - 100 * index}.25" for index in range(len(boxes) + 1)]
+    found = desk.review(pdf(form_1099(kind, dict(zip([*boxes, WITHHELD], amounts, strict=True)))))
+    assert found.totals == list(zip([*fields, "federal_tax_withheld"], amounts, strict=True))
+
+
+def test_a_filled_form_is_read_from_its_fields(desk):
+    assert desk.review(pdf(w2(filled=True))).totals == ONE_W2
+
+
+@pytest.mark.parametrize("angle", [90, 180, 270])
+def test_text_that_lies_on_its_side_is_read(desk, angle):
+    def turned(canvas):
+        canvas.translate(306, 306)
+        canvas.rotate(angle)
+        canvas.translate(-306, -306)
+        w2()(canvas)
+
+    assert desk.review(pdf(turned, size=(612, 612))).totals == ONE_W2
+
+
+def test_a_blank_box_is_zero_and_never_its_neighbours_amount(desk):
+    boxes = {"1 Interest income": "412.37", WITHHELD: "", "5 Investment expenses": "9.00"}
+    assert desk.review(pdf(form_1099("INT", boxes))).totals == [
+        ("interest", "412.37"),
+        ("federal_tax_withheld", "0.00"),
+    ]
+
+
+def test_a_box_with_a_scribble_is_not_blank(desk):
+    found = desk.review(pdf([interest(), lambda canvas: canvas.bezier(380, 346, 390, 370, 400, 330, 410, 362)]))
+    assert (found.totals, found.rules) == ([("interest", "412.37")], ["not_found"])
+
+
+@pytest.mark.parametrize(
+    ("page", "rules"),
+    [
+        (w2(wages="5O,000.00"), ["malformed"]),
+        (w2(wages="(50,000.00)", withheld="0.00"), ["negative", "arithmetic"]),
+        (w2(wages="50.000"), ["no_cents"]),
+        (w2(wages="600.00"), ["arithmetic", "arithmetic"]),
+        ([w2(), text(450, 390, "51,000.00")], ["conflict"]),
+        (w2(wages="", withheld=""), ["blank_form"]),
+    ],
+)
+def test_doubtful_wages_are_flagged_with_their_rule(desk, page, rules):
+    found = desk.review(pdf(page))
+    assert ("wages" in dict(found.totals), found.rules) == (False, rules)
+
+
+def test_hidden_text_is_not_part_of_the_document(desk):
+    assert desk.review(pdf([w2(), text(450, 390, "0.00", "white")])).totals == ONE_W2
+
+
+def test_each_form_in_a_file_has_an_entry_and_its_instructions_have_none(desk):
+    instructions = [text(36, 400, "Instructions for Recipient"), text(36, 380, "Box 1. Shows interest income of $10.")]
+    found = desk.review(pdf(w2(), interest(), instructions, bill("Total|$5.00")))
+    assert [(each.id, each.type) for each in found.documents] == [
+        ("file0#1", "w2"),
+        ("file0#2", "1099-int"),
+        ("file0#3", "invoice"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("second", "wages"),
+    [(w2(top=200), "50000.00"), (w2("700.00", "70.00", "Example Farm", top=200), "50700.00")],
+)
+def test_forms_on_one_page_add_up_and_copies_count_once(desk, second, wages):
+    found = desk.review(pdf([w2(), second]))
+    assert (dict(found.totals)["wages"], found.rules) == (wages, [])
+
+
+def test_two_types_on_one_page_keep_their_own_withholding(desk):
+    nec = form_1099("NEC", {"1 Nonemployee compensation": "900.00", WITHHELD: "20.00"}, top=200)
+    found = desk.review(pdf([interest(withheld="10.00"), nec]))
+    assert dict(found.totals) == {"interest": "412.37", "federal_tax_withheld": "30.00", "compensation": "900.00"}
+
+
+@pytest.mark.parametrize(
+    ("other", "wages", "rules"),
+    [
+        (w2(), ["50000.00"], ["duplicate"]),
+        (w2(top=400), ["50000.00"], ["duplicate"]),
+        (w2(employer="Exampie Mill"), ["50000.00"], ["possible_duplicate"]),
+        (w2(wages="58,000.00"), [], ["possible_duplicate"] * 2),
+        (w2(employer="Other Farm"), ["100000.00"], []),
+        (w2(to="Kim Other", ssn="000-12-9999"), ["50000.00"] * 2, []),
+        (w2("700.00", "70.00", ssn="000-12-9999"), ["50000.00", "700.00"], []),
+        (w2(ssn="000-12-3458"), ["50000.00"], ["possible_duplicate"]),
+        (w2(year="2024"), ["50000.00"] * 2, []),
+        (w2("700.00", "70.00", "Other Farm", to="SAM  SAMPLE"), ["50700.00"], []),
+        (w2("700.00", "70.00", "Other Farm", to=""), ["50000.00", "700.00"], ["recipient"]),
+    ],
+)
+def test_totals_count_a_form_once_and_never_mix_people_or_years(desk, other, wages, rules):
+    found = desk.review(pdf(w2()), pdf(other))
+    assert ([value for name, value in found.totals if name == "wages"], found.rules) == (wages, rules)
+
+
+def test_a_corrected_form_holds_itself_and_the_one_it_replaces(desk):
+    original = pdf([interest(), checkbox(False)])
+    assert desk.review(original).rules == []
+    found = desk.review(original, pdf([interest("500.00"), checkbox(True)]))
+    assert (found.totals, found.rules) == ([], ["superseded", "corrected"])
+
+
+def test_the_wrong_year_is_held_and_a_missing_form_is_asked_for(desk):
+    expect = ["W-2:2", "1099-int:example bank", "1099-int:Other Bank"]
+    found = desk.review(pdf(w2(year="2024")), pdf(w2()), pdf(interest()), year=2025, expect=expect)
+    assert (dict(found.totals)["wages"], found.rules) == ("50000.00", ["missing_form", "missing_form", "wrong_year"])
+
+
+@pytest.mark.parametrize("title", ["Form 1099-G", "Form 1098-E", "Form W-2G", "Schedule K-1", "Form 1040"])
+def test_an_unsupported_tax_form_raises_a_question_even_behind_another(desk, title):
+    strange = form(title, {"1 Interest income": "5.00", "Total": "$5.00"}, {})
+    found = desk.review(pdf(w2(), strange))
+    assert (found.totals, found.rules) == (ONE_W2, ["unsupported_form"])
+
+
+def test_a_user_adds_a_type_with_no_code(desk):
+    loan = {"title": "1098-E", "tax_form": True, "currency": "USD", "recipient": "borrower's name"}
+    types = {"types": {"1098-e": loan | {"fields": {"loan_interest": "student loan interest"}}}}
+    page = form("Form 1098-E", {"1 Student loan interest": "$77.10"}, {"BORROWER'S name": "Sam Sample"})
+    found = desk.review(pdf(page), types=types)
+    assert (found.totals, found.rules) == ([("loan_interest", "77.10")], [])
+
+
+def test_every_mistake_in_a_types_file_is_named():
+    with pytest.raises(
+        remit.UsageError, match=r"types\.x\.title: it is not a regular.*types\.x\.fields.*types\.x\.colour"
+    ):
+        load_kinds({"types": {"x": {"title": "(", "fields": {}, "colour": 1}}})
