@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from remit.api.run import Run as Run
     from remit.api.run import Update as Update
     from remit.api.runtime import Runtime as Runtime
+    from remit.api.sandbox import Sandbox as Sandbox
     from remit.api.user import User as User
     from remit.api.verify import verify as verify
     from remit.api.workflow import Workflow as Workflow
@@ -40,6 +41,7 @@ _EXPORTS = {
     "api.runtime": ["Runtime"],
     "api.user": ["User"],
     "api.verify": ["verify"],
+    "api.sandbox": ["Sandbox"],
     "api.workflow": ["Workflow", "workflow"],
     "core.errors": [
         "ConflictError",

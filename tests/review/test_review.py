@@ -78,7 +78,9 @@ def test_a_bad_file_becomes_a_named_question_and_sinks_nothing(tmp_path, home):
         ("in/torn.pdf", "unreadable"),
         ("in/torn.zip", "unreadable"),
     ]
-    assert [path for path in (home / "workspaces").rglob("*") if path.is_file()] == []
+    assert [
+        path for path in (home / "workspaces").rglob("*") if path.is_file() and path.parent.suffix != ".state"
+    ] == []
 
 
 def test_a_failed_parser_is_followed_by_the_next_and_both_are_kept(tmp_path):

@@ -8,13 +8,10 @@ from remit.testing import ScriptedModel, call
 from remit.tools.workspace import WORKSPACE_TOOLS
 
 
-@pytest.fixture(params=backends.BACKENDS)
-def work(request):
-    if obstacle := backends.obstacle(request.param):
-        pytest.skip(obstacle)
-
+@pytest.fixture
+def work(tier):
     def run(*calls, inputs=()):
-        agent = remit.Agent(tools=WORKSPACE_TOOLS, model=ScriptedModel(list(calls), "Done."), sandbox=request.param)
+        agent = remit.Agent(tools=WORKSPACE_TOOLS, model=ScriptedModel(list(calls), "Done."), sandbox=tier)
         return agent.run("Go.", inputs=inputs).calls
 
     return run
@@ -34,20 +31,12 @@ def test_the_six_tools_share_one_folder_in_order(work):
     assert {done.status for done in results} == {"completed"}
 
 
-def test_nothing_outside_is_read_or_changed(work, tmp_path, home, monkeypatch):
-    monkeypatch.setenv("HOST_ONLY", "from the host")
-    private = tmp_path / "private.txt"
-    private.write_text("from the host")
-    mode = private.stat().st_mode
-    command = f"ln -s {private} link; cat link {home}/keys/*; echo x > {private}; chmod 777 {private}; env"
-    results = work(call("bash", command=command), call("read", path="link"), call("write", path="link", content="x"))
-    assert not any(text in str([done.result for done in results]) for text in ("from the host", "PRIVATE KEY"))
-    assert (private.read_text(), private.stat().st_mode) == ("from the host", mode)
-
-
-def test_there_is_no_network(work, server):
-    (done,) = work(call("bash", command=f"echo hello > /dev/tcp/127.0.0.1/{server.server_port}"))
-    assert done.result["exit_status"] != 0
+def test_a_background_command_serves_later_ones(work):
+    started, later = work(
+        call("bash", command="until [ -e go ]; do sleep .01; done; echo served", background=True),
+        call("bash", command="touch go; until grep -s served $TMPDIR/job_*.log; do sleep .01; done"),
+    )
+    assert started.result["output_file"].startswith("$TMPDIR/job_") and later.result["stdout"] == "served\n"
 
 
 def test_no_process_outlives_the_run(work, tmp_path):

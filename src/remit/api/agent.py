@@ -1,7 +1,7 @@
 """`remit.Agent`."""
 
 import json
-from collections.abc import AsyncIterator, Callable, Iterable
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from typing import Any
 
 from pydantic import TypeAdapter
@@ -9,11 +9,15 @@ from pydantic import TypeAdapter
 from remit.api.program import Inputs, Program, ToolRef, split_tools, stream
 from remit.api.run import Run, Update
 from remit.api.runtime import Runtime
+from remit.api.sandbox import Sandbox, box_of
 from remit.api.user import UserRef, order_for
 from remit.core.messages import Model
 from remit.core.threads import run_blocking
 from remit.profiles.profile import ProfileRef, amended, as_profile
+from remit.runtime.home import StrPath
 from remit.runtime.runs import Observer
+from remit.runtime.sandboxes.placing import inside
+from remit.runtime.sandboxes.specs import absolute_mounts
 from remit.runtime.setup import Setup
 from remit.tools.functions import PlainSchema
 
@@ -35,7 +39,8 @@ class Agent(Program):
         policy: str | None = None,
         output_type: Any = None,
         deps: Callable[..., Any] | None = None,
-        sandbox: str = "auto",
+        sandbox: str | Sandbox = "auto",
+        mounts: Sequence[StrPath] = (),
         runtime: Runtime | None = None,
     ) -> None:
         self._output: TypeAdapter[Any] | None = None if output_type in (None, str) else TypeAdapter(output_type)
@@ -48,11 +53,12 @@ class Agent(Program):
             tools=own,
             builtins=builtins,
             model=model,
-            sandbox=sandbox,
+            sandbox=sandbox if isinstance(sandbox, str) else "auto",
+            mounts=absolute_mounts(mounts),
             deps=deps,
             check_output=self._output.validate_json if self._output else None,
         )
-        super().__init__(setup, runtime)
+        super().__init__(setup if isinstance(sandbox, str) else inside(setup, box_of(sandbox)), runtime)
 
     def run(
         self,

@@ -2,7 +2,7 @@
 
 import typer
 
-from remit.cli import deciding, doctor, inspecting, memory, models, policy, proving, review, running
+from remit.cli import deciding, doctor, inspecting, memory, models, policy, proving, review, running, sandboxes, secrets
 
 app = typer.Typer(
     help="Run AI agents that have real side effects. Exit status: 0 done, 1 failed, 2 bad input, 3 waiting.",
@@ -37,3 +37,5 @@ for command in (
     app.command()(command)
 app.add_typer(policy.app, name="policy")
 app.add_typer(memory.app, name="memory")
+app.add_typer(sandboxes.app, name="sandbox")
+app.add_typer(secrets.app, name="secret")

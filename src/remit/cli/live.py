@@ -47,5 +47,9 @@ class LiveView:
                 say(f"  ✗ failed: {one_line(event.result, 200)}", "red", progress=True)
             case ev.CallRefused():
                 say(f"  ✗ {event.status} ({event.rule}): {one_line(event.message, 200)}", "red", progress=True)
+            case ev.HostRequested(refusal=str(reason)):
+                say(f"  ✗ network: {reason}", "red", progress=True)
+            case ev.WorkspaceKept():
+                say(f"{event.changes} change(s) to review: remit sandbox diff {run}", "yellow", progress=True)
             case ev.SandboxOpened(backend="none"):
                 say("  Commands are running with no sandbox.", "yellow", progress=True)

@@ -1,5 +1,6 @@
 """Arguments and options that several commands share."""
 
+from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
@@ -9,5 +10,8 @@ Json = Annotated[bool, Option("--json", help="Print one JSON value on stdout.")]
 Model = Annotated[
     str | None, Option(metavar="ROUTE", help="local[/<repo or GGUF>], <provider>/<model> or router/<name>.")
 ]
-SandboxName = Annotated[str, Option("--sandbox", metavar="NAME", help="auto, bubblewrap, landlock or none.")]
+SandboxName = Annotated[str, Option("--sandbox", metavar="NAME", help="auto, bubblewrap, landlock, seatbelt or none.")]
 By = Annotated[str | None, Option(metavar="NAME", help="Who decides. The default is your login name.")]
+Mounts = Annotated[list[Path] | None, Option("--mount", metavar="PATH", help="Let the sandbox read this toolchain.")]
+AllowHosts = Annotated[list[str] | None, Option("--allow-host", metavar="HOST", help="Let the sandbox reach this.")]
+DownloadHosts = Annotated[list[str] | None, Option("--download-host", metavar="HOST", help="The same, for a mirror.")]

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from remit.cli.options import By, Json, Model, RunId, SandboxName
+from remit.cli.options import AllowHosts, By, DownloadHosts, Json, Model, Mounts, RunId, SandboxName
 from remit.core.errors import UsageError
 
 
@@ -18,6 +18,11 @@ def run(
     inputs: Annotated[list[Path] | None, Option("--input", metavar="PATH", help="Copy into the workspace.")] = None,
     continues: Annotated[bool, Option("--continue", help="Add a turn to your latest thread.")] = False,
     sandbox: SandboxName = "auto",
+    sandbox_id: Annotated[str | None, Option(metavar="ID", help="Work in this sandbox's files.")] = None,
+    session: Annotated[str | None, Option(metavar="NAME", help="Add a turn to this session of it.")] = None,
+    mounts: Mounts = None,
+    allow_hosts: AllowHosts = None,
+    download_hosts: DownloadHosts = None,
     as_json: Json = False,
 ) -> None:
     """Run an agent until it finishes or needs a person."""
@@ -28,6 +33,9 @@ def run(
     from remit.profiles.profile import Profile, amended, as_profile, read_text_file
     from remit.runtime import runs
     from remit.runtime.home import Home
+    from remit.runtime.sandboxes.placing import inside
+    from remit.runtime.sandboxes.registry import find_box
+    from remit.runtime.sandboxes.specs import absolute_mounts, with_hosts
     from remit.runtime.setup import Setup
     from remit.runtime.start import DEFAULT_TENANT, Order, local_user
     from remit.tools.files import load_tools
@@ -35,21 +43,38 @@ def run(
 
     home, authored = Home(), as_profile(profile)
     setup, thread = Setup(authored, authored, builtins=() if profile else WORKSPACE_TOOLS), None
-    if continues:
-        latest = home.journal.runs(1, tenant=DEFAULT_TENANT, user=local_user(), kind="agent")
-        if not latest:
-            raise UsageError("There is no earlier run to continue. Leave out --continue.")
+    whose = {"tenant": DEFAULT_TENANT, "user": local_user(), "kind": "agent"}
+    box = None if sandbox_id is None else find_box(home, DEFAULT_TENANT, sandbox_id).require_ready()
+    if session is not None and box is None:
+        raise UsageError("A session belongs to a sandbox. Name it with --sandbox-id.")
+    if box is not None:
+        thread = box.session_thread("main" if session is None else session)
+        if profile is None and box.record.profile is not None:
+            setup = Setup(Profile(box.record.profile), box.profile)
+        elif profile is None:
+            setup = replace(setup, amended=box.profile)
+    latest = home.journal.runs(1, thread=thread, **whose) if continues or box else []
+    if continues and not latest:
+        raise UsageError("There is no earlier run to continue. Leave out --continue.")
+    if latest and not (box and latest[0].erased):
         last = home.journal.state(latest[0].id)
         kept, thread = setup_for(last), last.started.thread
         if profile is None:  # What is not given again stays as it was, so a turn cannot drop a policy by omission.
             granted = [name for name in WORKSPACE_TOOLS if name in last.effective["tools"]]
             setup = replace(kept, amended=Profile(last.effective["profile"]), builtins=granted)
         setup = replace(setup, tools=kept.tools, tools_file=kept.tools_file, model=kept.model)
+        setup = replace(setup, mounts=last.effective.get("mounts", ()))
+        if named := last.effective.get("sandbox_id"):
+            box = find_box(home, DEFAULT_TENANT, named)
     if tools is not None:
         setup = replace(setup, tools=load_tools(tools.resolve()), tools_file=str(tools.resolve()))
     if policy is not None:
         setup = replace(setup, amended=amended(setup.amended, policy=read_text_file(policy, "policy")))
-    setup = replace(setup, model=model or setup.model, sandbox=sandbox)
+    if allow_hosts or download_hosts:
+        setup = replace(setup, amended=with_hosts(setup.amended, allow_hosts or (), download_hosts or ()))
+    readable = absolute_mounts([*setup.mounts, *(mounts or ())])
+    setup = replace(setup, model=model or setup.model, sandbox=sandbox, mounts=readable)
+    setup = setup if box is None else inside(setup, box)
     order = Order(prompt, thread=thread, inputs=inputs or ())
     drive_and_exit(home, setup, lambda observer: runs.start(home, setup, order, observer), as_json)
 

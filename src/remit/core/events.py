@@ -96,7 +96,7 @@ class RunStarted(Event):
     retry_of: str | None = None
     root: Root | None = None
     attributes: dict[str, Any] = Field(default_factory=dict)  # What the caller says of the user, for the policy.
-    kind: Literal["agent", "workflow"] = "agent"
+    kind: Literal["agent", "workflow", "sandbox"] = "agent"
     input: Any = None  # An agent's prompt, or a workflow's arguments.
     inputs: tuple[Input, ...] = ()
     profile: dict[str, Any]
@@ -302,6 +302,43 @@ class ArtifactStored(Event):
 class SandboxOpened(Event):
     type = "sandbox.opened"
     backend: str
+    limits: dict[str, Any] = Field(default_factory=dict)  # Each one's value, and whether it is hard or soft.
+    secrets: tuple[str, ...] = ()
+
+
+class CommandRan(Event):
+    type = "sandbox.command"
+    argv: tuple[str, ...]
+    folder: str = "."
+    status: int
+    stdout: str = ""
+    stderr: str = ""
+    stopped_by: str | None = None  # The timeout, a limit or the caller.
+    duration_ms: int = 0
+
+
+class HostRequested(Event):
+    """A request reached the proxy. Unless it was refused, it is sent on once this is durable."""
+
+    type = "network.requested"
+    method: str
+    host: str
+    port: int
+    path: str = ""
+    addresses: tuple[str, ...] = ()
+    refusal: str | None = None
+
+
+class WorkspaceKept(Event):
+    """The workspace holds changes to the user's files, so it stays until they are applied or discarded."""
+
+    type = "workspace.kept"
+    changes: int
+
+
+class WorkspaceCleaned(Event):
+    type = "workspace.cleaned"
+    reason: Literal["ended", "idle", "discarded"]
 
 
 @dataclass(frozen=True, slots=True)

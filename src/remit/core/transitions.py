@@ -13,9 +13,9 @@ ENDED = frozenset({"completed", "failed", "cancelled"})
 ACCEPTED_AT_REST: dict[RunStatus, frozenset[str]] = {
     "waiting": frozenset({"run.resumed", "run.cancel_requested", "wait.closed", "call.proposed"}),
     # A call may still be in doubt when its run ends, and a person can settle it afterwards.
-    "completed": frozenset({"wait.closed", "run.erased"}),
-    "failed": frozenset({"wait.closed", "run.erased"}),
-    "cancelled": frozenset({"wait.closed", "run.erased"}),
+    "completed": frozenset({"wait.closed", "workspace.cleaned", "run.erased"}),
+    "failed": frozenset({"wait.closed", "workspace.cleaned", "run.erased"}),
+    "cancelled": frozenset({"wait.closed", "workspace.cleaned", "run.erased"}),
 }
 
 CALL_MOVES: dict[CallStatus, frozenset[CallStatus]] = {

@@ -123,5 +123,14 @@ memories = Table(
     Index("memories_by_user", "tenant", "user"),
 )
 
+secrets = Table(
+    "secrets",
+    metadata,
+    Column("tenant", String, primary_key=True),
+    Column("name", String, primary_key=True),
+    Column("value", Text, nullable=False),
+    Column("set_at", BigInteger, nullable=False),
+)
+
 # Erasing a run deletes its rows from these.
 DERIVED_FROM_RUNS = (waits, tallies, memories)

@@ -4,6 +4,7 @@ import base64
 import json
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
@@ -28,11 +29,16 @@ class Seal:
 def make_seal(keys: KeyStore, run: str, head: bytes, events: int, status: str, intent_keys: Iterable[str]) -> str:
     known = keys.public_keys("intent")
     vouched = {name: known[name].public_bytes_raw().hex() for name in sorted(intent_keys) if name in known}
+    facts = {"events": events, "status": status, "intentKeys": vouched}
+    return sign_statement(keys, run, head.hex(), PREDICATE_TYPE, facts)
+
+
+def sign_statement(keys: KeyStore, subject: str, sha256: str, kind: str, facts: dict[str, Any]) -> str:
     statement = {
         "_type": STATEMENT_TYPE,
-        "subject": [{"name": run, "digest": {"sha256": head.hex()}}],
-        "predicateType": PREDICATE_TYPE,
-        "predicate": {"events": events, "status": status, "intentKeys": vouched},
+        "subject": [{"name": subject, "digest": {"sha256": sha256}}],
+        "predicateType": kind,
+        "predicate": facts,
     }
     payload = json.dumps(statement, separators=(",", ":")).encode()
     key = keys.signing_key("seal")
@@ -41,8 +47,8 @@ def make_seal(keys: KeyStore, run: str, head: bytes, events: int, status: str, i
     return json.dumps(envelope)
 
 
-def open_seal(envelope: str | bytes, trusted: PublicKeys) -> Seal:
-    """Raises ValueError unless one of the trusted keys signed it."""
+def open_statement(envelope: str | bytes, trusted: PublicKeys, kind: str) -> tuple[dict[str, Any], str]:
+    """The statement and its signer. Raises ValueError unless one of the trusted keys signed it."""
     try:
         parsed = json.loads(envelope)
         payload = base64.b64decode(parsed["payload"], validate=True)
@@ -56,8 +62,13 @@ def open_seal(envelope: str | bytes, trusted: PublicKeys) -> Seal:
     if signer is None:
         raise ValueError("no trusted key signed the seal; pass the signer's public key (`remit key`) with --key")
     statement = json.loads(payload)
-    if statement.get("predicateType") != PREDICATE_TYPE:
-        raise ValueError(f"the seal is a {statement.get('predicateType')}, and this Remit reads {PREDICATE_TYPE}")
+    if statement.get("predicateType") != kind:
+        raise ValueError(f"the seal is a {statement.get('predicateType')}, and this Remit reads {kind}")
+    return statement, signer
+
+
+def open_seal(envelope: str | bytes, trusted: PublicKeys) -> Seal:
+    statement, signer = open_statement(envelope, trusted, PREDICATE_TYPE)
     (subject,), facts = statement["subject"], statement["predicate"]
     vouched = {
         name: Ed25519PublicKey.from_public_bytes(bytes.fromhex(raw)) for name, raw in facts["intentKeys"].items()

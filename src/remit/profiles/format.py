@@ -2,8 +2,11 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt
+from pathspec import GitIgnoreSpec
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt
 from pydantic.alias_generators import to_camel
+
+from remit.core.network import HostRule
 
 Permission = Literal["allow", "ask", "deny"]
 Permissions = dict[str, Permission | dict[str, Permission]]
@@ -52,16 +55,31 @@ class Budget(Section):
     identical_turns: Annotated[int, Field(ge=2)] = 3
 
 
+def _host(text: str) -> str:
+    HostRule.parse(text)
+    return text
+
+
+def _pattern(text: str) -> str:
+    GitIgnoreSpec.from_lines([text])
+    return text
+
+
 class Network(Section):
-    allow: list[str] = []
-    download: list[str] = []
+    allow: list[Annotated[str, AfterValidator(_host)]] = []
+    download: list[Annotated[str, AfterValidator(_host)]] = []
 
 
 class Workspace(Section):
-    memory_mb: PositiveInt | None = None
-    disk_mb: PositiveInt | None = None
-    processes: PositiveInt | None = None
-    keep: list[str] = []
+    cpu_seconds: Annotated[int, Field(ge=1, le=2**31)] | None = None
+    memory_mb: Annotated[int, Field(ge=32, le=2**31)] | None = None
+    disk_mb: Annotated[int, Field(ge=1, le=2**31)] | None = None
+    processes: Annotated[int, Field(ge=8, le=2**22)] | None = None
+    output_kb: Annotated[int, Field(ge=1, le=2**16)] | None = None
+    hard: list[Literal["cpu", "memory", "disk", "processes", "output"]] = []
+    secrets: list[str] = []
+    keep: list[Annotated[str, AfterValidator(_pattern)]] = []
+    retain_seconds: Annotated[int, Field(ge=0)] | None = None
 
 
 class Provenance(Section):

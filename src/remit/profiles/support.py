@@ -4,7 +4,6 @@ from remit.profiles.format import AgentProfile
 
 
 def unsupported_fields(profile: AgentProfile) -> list[str]:
-    own = profile.extensions.remit
     asked = {
         "harness": profile.harness,
         "mcp": profile.mcp,
@@ -16,7 +15,5 @@ def unsupported_fields(profile: AgentProfile) -> list[str]:
         "confidential": profile.confidential,
         "seats": profile.seats,
         "proxySecrets": profile.proxy_secrets,
-        "extensions.remit.network": own.network.allow or own.network.download,
-        "extensions.remit.workspace": own.workspace.model_dump(exclude_defaults=True),
     }
     return [path for path, value in asked.items() if value]

@@ -1,20 +1,29 @@
 """Tries each part that a run needs."""
 
+import shutil
+import sys
 import tempfile
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Literal
 
-from remit.core.errors import RemitError, ToolError
+from remit.core.errors import RemitError, RunError, ToolError
+from remit.core.events import Event
 from remit.core.threads import run_blocking
 from remit.profiles.profile import Profile
 from remit.runtime.home import Home
+from remit.runtime.sandboxes.specs import spec_for
 from remit.runtime.setup import default_route
+from remit.runtime.start import DEFAULT_TENANT
 from remit.sandbox.backends import choose_backend, obstacle
-from remit.sandbox.session import Sandbox
+from remit.sandbox.limits import strengths
+from remit.sandbox.session import Session
+from remit.sandbox.spec import Spec
 
+_APPARMOR_SWITCH = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
 _EXTRAS = {"local": ["xllamacpp", "gguf", "huggingface_hub"], "documents": ["pypdfium2", "rapidocr", "jinja2"]}
 
 
@@ -26,7 +35,7 @@ class Finding:
 
 
 def check_machine() -> list[Finding]:
-    checks = {"journal": _journal, "keys": _keys, "sandbox": _sandbox, "model": _model}
+    checks = {"journal": _journal, "keys": _keys, "sandbox": _sandbox, "limits": _limits, "model": _model}
     return [*(_attempt(part, check) for part, check in checks.items()), *map(_extra, _EXTRAS)]
 
 
@@ -49,17 +58,51 @@ def _keys() -> str:
 
 
 def _sandbox() -> str:
-    backend = choose_backend("auto")
+    home = Home()
+    try:
+        spec = spec_for(home, DEFAULT_TENANT, Profile({}), "auto", ())
+    except RunError as error:
+        raise ToolError(f"{error} {_how_to_get_bubblewrap()}") from None
     with tempfile.TemporaryDirectory() as folder:
-        run_blocking(_run_a_command(backend, Path(folder)))
-    return backend if backend == "bubblewrap" else f"{backend}, the weaker tier (bubblewrap: {obstacle('bubblewrap')})"
+        run_blocking(_run_a_command(spec, Path(folder)))
+    if spec.backend.name != "landlock":
+        return f"{spec.backend.name}; it passed the containment self-test"
+    return f"landlock, the weaker tier; it passed the containment self-test. {_how_to_get_bubblewrap()}"
 
 
-async def _run_a_command(backend: str, folder: Path) -> None:
-    sandbox = await Sandbox.start(backend, folder)
+def _how_to_get_bubblewrap() -> str:
+    with suppress(OSError):
+        if shutil.which("bwrap") and _APPARMOR_SWITCH.read_text().strip() == "1":
+            return (
+                "Ubuntu's AppArmor rule keeps bubblewrap from making namespaces. To allow it, save this line as "
+                "/etc/apparmor.d/bwrap, and run `sudo apparmor_parser -r /etc/apparmor.d/bwrap`: "
+                f"abi <abi/4.0>, profile bwrap {shutil.which('bwrap')} flags=(unconfined) {{ userns, }}"
+            )
+    step = "Install bubblewrap 0.8 or later (apt install bubblewrap), and allow user namespaces."
+    return f"The stronger tier does not work: {obstacle('bubblewrap')}. {step}"
+
+
+def _limits() -> str:
+    found = strengths(choose_backend("auto"))
+    words = ", ".join(f"{name} {strength}" for name, strength in found.items())
+    if found["memory"] == "hard" or sys.platform != "linux":
+        return words
+    return f"{words}. To make memory and processes hard, name a delegated cgroup v2 in REMIT_CGROUP."
+
+
+class _Unrecorded:
+    def stage(self, *events: Event) -> None:
+        pass
+
+    async def commit(self) -> None:
+        pass
+
+
+async def _run_a_command(spec: Spec, folder: Path) -> None:
+    sandbox = await Session.start(spec, folder, _Unrecorded())
     try:
         if (done := await sandbox.exec(["bash", "-c", "true"])).status:
-            raise ToolError(f"A command failed under {backend}: {done.stderr}")
+            raise ToolError(f"A command failed under {spec.backend.name}: {done.stderr}")
     finally:
         await sandbox.close()
 

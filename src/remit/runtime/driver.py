@@ -15,9 +15,9 @@ from remit.runtime.budget import exceeded
 from remit.runtime.flow import WorkflowRunner
 from remit.runtime.home import Home
 from remit.runtime.loop import AgentLoop
+from remit.runtime.sandboxes.inputs import deliver_inputs
 from remit.runtime.services import Services
 from remit.runtime.setup import Plan
-from remit.runtime.start import deliver_inputs
 
 
 class Engine(Protocol):
@@ -30,7 +30,7 @@ class Driver:
         self._plan = plan
         self._log = log
         self._on_text = on_text
-        self._services = Services(home, plan.setup, log)
+        self._services = Services(home, plan, log)
         self._changed = asyncio.Event()
 
     async def drive(self, *, resumed: bool) -> None:
@@ -42,6 +42,7 @@ class Driver:
                 ending = ending or await self._advance(engine)
                 await self._services.close()
                 if ending is not None:
+                    ending = await self._services.finish(ending)
                     end_run(log, ending)
                 elif log.state.cancelled_by is None and is_blocked(log):
                     log.stage(ev.RunPaused())

@@ -13,6 +13,7 @@ from remit.core.redaction import Masker
 from remit.journal.blobs import tenant_folder
 from remit.journal.journal import Journal
 from remit.models.routes import Routes
+from remit.runtime.secrets import Secrets
 from remit.runtime.settings import load_settings
 
 StrPath = str | os.PathLike[str]
@@ -35,12 +36,16 @@ class Home:
         self.export_spans = import_module("remit.runtime.telemetry").export if self.settings.otel else None
         self.routes = Routes(self.settings, self.path / "health")
         url = database or os.environ.get("REMIT_DATABASE_URL")
+        key_folder = Path(keys).absolute() if keys is not None else self.path / "keys"
         self.journal = Journal(
             url or URL.create("sqlite", database=str(self.path / "journal.db")),
             blobs=self.path / "blobs",
-            keys=Path(keys) if keys is not None else self.path / "keys",
+            keys=key_folder,
             masker=Masker(self.routes.keys()),
         )
+        self.private_paths = (self.path, key_folder)  # Never copied into a sandbox, or mounted in one.
+        self.secrets = Secrets(self.journal, key_folder)
+        self.secrets.mask_all()
 
     def workspace(self, tenant: str, thread: str) -> Path:
         """The turns of a thread share their files."""

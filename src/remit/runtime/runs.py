@@ -17,7 +17,7 @@ from remit.profiles.profile import Profile, amended
 from remit.runtime.driver import Driver, end_run
 from remit.runtime.erase import sweep_if_due
 from remit.runtime.home import Home
-from remit.runtime.setup import Plan, Setup
+from remit.runtime.setup import Plan, Setup, placed_as
 from remit.runtime.start import Order, start_run
 
 _CANCEL_WAIT_SECONDS = 15
@@ -43,7 +43,8 @@ async def resume(home: Home, setup: Setup, run: str, observer: Observer) -> RunS
         if log.state.status in ENDED:
             return log.state
         plan = _plan_for(home, setup, log.state, log.state.effective)
-        await plan.prepare()
+        home.secrets.mask_all()
+        await plan.prepare(log.state.started.tenant)
         return await _drive(home, plan, log, observer, resumed=True)
     finally:
         log.close()
@@ -97,8 +98,7 @@ async def cancel(home: Home, run: str, by: str) -> None:
 def _plan_for(home: Home, setup: Setup, state: RunState, effective: dict[str, Any]) -> Plan:
     if (setup.workflow is not None) != (state.started.kind == "workflow"):
         raise UsageError(f"{state.id} was started by another kind of program ({state.started.kind}). Use that one.")
-    # Where commands run is part of the run's authority, so the run's own choice stands.
-    plan = Plan(home, replace(setup, sandbox=effective["sandbox"]), effective, state.started.launch.model)
+    plan = Plan(home, placed_as(setup, effective), effective, state.started.launch.model)
     if missing := [name for name in effective["tools"] if plan.authority.tool(name) is None]:
         raise UsageError(f"{state.id} was granted {', '.join(missing)}. Pass the same tools again, or cancel the run.")
     return plan

@@ -4,27 +4,36 @@ import asyncio
 import inspect
 from typing import Any
 
+from remit.core import events as ev
 from remit.core.canonical import clean_text
-from remit.core.events import ArtifactStored, SandboxOpened
+from remit.core.errors import ConflictError, RunError
 from remit.journal.log import RunLog
 from remit.runtime.home import Home
-from remit.runtime.setup import Setup
-from remit.sandbox.backends import choose_backend
-from remit.sandbox.session import Sandbox
+from remit.runtime.sandboxes.cleanup import claim, settle_workspace
+from remit.runtime.sandboxes.registry import workspace_for
+from remit.runtime.setup import Plan
+from remit.sandbox.locks import FolderLock
+from remit.sandbox.output import shorten
+from remit.sandbox.session import Session
+from remit.sandbox.workspace import Workspace
 from remit.tools.context import Context
+
+_EXCERPT_BYTES = 4096
 
 
 class Services:
-    def __init__(self, home: Home, setup: Setup, log: RunLog) -> None:
+    def __init__(self, home: Home, plan: Plan, log: RunLog) -> None:
         self._home = home
-        self._setup = setup
+        self._plan = plan
         self.log = log
         self._deps: list[Any] = []
-        self._sandbox: Sandbox | None = None
+        self._sandbox: Session | None = None
+        self._held: FolderLock | None = None
+        self._finished = False
         self._making = asyncio.Lock()
 
     async def deps(self, context: Context) -> Any:
-        factory = self._setup.deps
+        factory = self._plan.setup.deps
         if factory is None:
             return None
         async with self._making:
@@ -33,19 +42,19 @@ class Services:
                 self._deps.append(await made if inspect.isawaitable(made) else made)
         return self._deps[0]
 
-    async def sandbox(self) -> Sandbox:
+    async def sandbox(self) -> Session:
         async with self._making:
             if self._sandbox is None or not self._sandbox.alive:
                 await self.close()
-                run, backend = self.log.state.started, choose_backend(self._setup.sandbox)
-                folder = self._home.workspace(run.tenant, run.thread)
-                self._sandbox = await Sandbox.start(backend, folder, self._setup.mounts)
-                self.log.stage(SandboxOpened(backend=backend))
+                spec, workspace = self._plan.sandbox_spec(self.log.state.started.tenant), self._workspace()
+                self._held = workspace.hold()
+                claim(workspace, self.log.run)
+                self._sandbox = await Session.start(spec, workspace.files, _Excerpts(self.log))
             return self._sandbox
 
     async def save_artifact(self, call: str, name: str, data: bytes) -> str:
         blob = self.log.put_blob(data)
-        self.log.stage(ArtifactStored(name=clean_text(name), blob=blob, size=len(data), call=call))
+        self.log.stage(ev.ArtifactStored(name=clean_text(name), blob=blob, size=len(data), call=call))
         return blob
 
     async def load_artifact(self, digest: str) -> bytes:
@@ -55,6 +64,41 @@ class Services:
         sandbox, self._sandbox = self._sandbox, None
         if sandbox is not None:
             await sandbox.close()
+        if self._held is not None:
+            self._held.release()
+
+    async def finish(self, ending: ev.RunEnded) -> ev.RunEnded:
+        """Settle the workspace, once. A run whose declared artifacts cannot be kept has not completed."""
+        finished, self._finished = self._finished, True
+        try:
+            if not finished and (workspace := self._workspace()).files.exists():
+                await settle_workspace(self._home, self.log, workspace, completed=ending.status == "completed")
+        except (RunError, ConflictError) as error:
+            if isinstance(error, RunError) and ending.status == "completed":
+                failure = ev.Failure(boundary=error.boundary, code=error.code, message=str(error))
+                return ev.RunEnded(status="failed", failure=failure)
+        return ending
+
+    def _workspace(self) -> Workspace:
+        started = self.log.state.started
+        return workspace_for(self._home, started.tenant, started.thread, started.effective)
+
+
+class _Excerpts:
+    """In a run, a command's output is in its call's result already, so the command's own event holds only a part."""
+
+    def __init__(self, log: RunLog) -> None:
+        self._log = log
+
+    async def commit(self) -> None:
+        await self._log.commit()
+
+    def stage(self, *events: ev.Event) -> None:
+        for event in events:
+            if isinstance(event, ev.CommandRan):
+                parts = {name: shorten(getattr(event, name), _EXCERPT_BYTES) for name in ("stdout", "stderr")}
+                event = event.model_copy(update=parts)
+            self._log.stage(event)
 
 
 def _takes_an_argument(factory: Any) -> bool:

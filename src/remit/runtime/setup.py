@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Awaitable, Callable, Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from remit.core.errors import UsageError
@@ -14,8 +14,9 @@ from remit.gate.validate import Validator
 from remit.profiles.profile import Profile, fields_of, remit_fields
 from remit.profiles.support import unsupported_fields
 from remit.runtime.home import Home
+from remit.runtime.sandboxes.specs import reaches_out, spec_for
 from remit.runtime.spending import require_prices
-from remit.sandbox.backends import choose_backend
+from remit.sandbox.spec import Spec
 from remit.tools.memory import memory_tools
 from remit.tools.people import ASK_USER, SIGN_OFF
 from remit.tools.previews import with_preview
@@ -32,6 +33,7 @@ class Setup:
     builtins: Sequence[str] = ()
     model: str | Model | None = None
     sandbox: str = "auto"
+    sandbox_id: str | None = None  # A named sandbox to work in, instead of the thread's own workspace.
     mounts: Sequence[str] = ()
     deps: Callable[..., Any] | None = None
     tools_file: str | None = None
@@ -50,6 +52,7 @@ class Plan:
     ) -> None:
         """A run that goes on keeps the profile and the grants of its `stored` effective profile."""
         self.setup = setup
+        self._home = home
         profile = setup.amended if stored is None else Profile(stored["profile"])
         if unsupported := unsupported_fields(fields_of(profile)):
             raise UsageError(f"Remit does not act on these profile fields: {', '.join(unsupported)}. Remove them.")
@@ -62,14 +65,18 @@ class Plan:
         # The steps whose requests are under way. One that was abandoned keeps its reservation for good.
         self.asking: set[str | None] = set()
 
-    async def prepare(self) -> None:
+    async def prepare(self, tenant: str) -> None:
         """Fail, if it is going to, before anything is recorded."""
         own = {tool.spec.name.lower() for tool in self.setup.tools}
-        if any(name in self.authority.granted and name not in own for name in WORKSPACE_TOOLS):
-            choose_backend(self.setup.sandbox)
+        granted = any(name in self.authority.granted and name not in own for name in WORKSPACE_TOOLS)
+        if granted or self.authority.settings.workspace.model_fields_set:
+            self.sandbox_spec(tenant)
         if self.authority.settings.budget.usd is not None:
             require_prices(self.model)
         await self.model.prepare()
+
+    def sandbox_spec(self, tenant: str) -> Spec:
+        return spec_for(self._home, tenant, self.authority.profile, self.setup.sandbox, self.setup.mounts)
 
     def effective(self) -> dict[str, Any]:
         return {
@@ -78,6 +85,8 @@ class Plan:
             "tools": {tool.spec.name: tool.spec.definition() for tool in self.authority.granted.values()},
             "models": self.model.describe(),
             "sandbox": self.setup.sandbox,
+            **({"sandbox_id": self.setup.sandbox_id} if self.setup.sandbox_id else {}),
+            **({"mounts": list(self.setup.mounts)} if self.setup.mounts else {}),
         }
 
     def launch(self) -> Launch:
@@ -95,13 +104,19 @@ class Plan:
         )
 
 
+def placed_as(setup: Setup, effective: dict[str, Any]) -> Setup:
+    """Where commands run is part of a run's authority, so its own choice stands. A workflow's code names its mounts."""
+    mounts = setup.mounts if setup.workflow is not None else effective.get("mounts", ())
+    return replace(setup, sandbox=effective["sandbox"], sandbox_id=effective.get("sandbox_id"), mounts=mounts)
+
+
 def authority_for(setup: Setup, profile: Profile, granted: Collection[str] | None = None) -> Authority:
     available = [*setup.tools, *_unhidden_builtins(setup, profile)]
     return Authority(profile, available, _passed(setup, profile) if granted is None else granted)
 
 
 def builtin_tools(profile: Profile, sandbox: str) -> list[Tool]:
-    in_sandbox = map(with_preview, workspace_tools(confined=sandbox != "none"))
+    in_sandbox = map(with_preview, workspace_tools(confined=sandbox != "none", reaches_out=reaches_out(profile)))
     return [*in_sandbox, *memory_tools(remit_fields(profile).memory), ASK_USER, SIGN_OFF]
 
 

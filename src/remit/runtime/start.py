@@ -1,23 +1,21 @@
 """Records a new run. It is durable, with its inputs in place, before anyone is told its id."""
 
 import getpass
-import tempfile
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from remit.core.canonical import canonical, digest
 from remit.core.errors import UsageError
-from remit.core.events import Input, RunStarted
+from remit.core.events import RunStarted
 from remit.core.ids import new_id
 from remit.core.results import jsonable
 from remit.journal.append import check_thread_is_free
 from remit.journal.log import RunLog
 from remit.runtime.home import Home, StrPath
+from remit.runtime.sandboxes.inputs import staged_inputs
+from remit.runtime.sandboxes.registry import workspace_for
 from remit.runtime.setup import Plan
-from remit.sandbox.files import copy_inputs, remove_tree
 
 DEFAULT_TENANT = "default"
 MAX_PROMPT_CHARS = 4 * 2**20
@@ -68,10 +66,12 @@ async def start_run(home: Home, plan: Plan, order: Order) -> RunLog:
     if ancestor is not None:  # A subagent's prompt was written under its parent's labels.
         earlier.append(ancestor)
     effective = plan.effective()
+    home.secrets.mask_all()
     if journal.masker.finds(canonical(effective).decode()):
         raise UsageError("The profile or a tool's definition holds a secret, and would be recorded. Take it out.")
-    with _staged_inputs(home, order.inputs) as (staging, inputs):
-        await plan.prepare()
+    run, workspace = new_id("run"), workspace_for(home, tenant, thread, effective)
+    with staged_inputs(home, run, order.inputs, workspace, as_project=plan.setup.workflow is None) as inputs:
+        await plan.prepare(tenant)
         started = RunStarted(
             tenant=tenant,
             user=user,
@@ -92,42 +92,7 @@ async def start_run(home: Home, plan: Plan, order: Order) -> RunLog:
             untrusted=any(state.untrusted for state in earlier),
             confidential=any(state.confidential for state in earlier),
         )
-        run = new_id("run")
-        if staging is not None:
-            staging.rename(_inbox(home, run))
-    try:
         return await RunLog.create(journal, run, started)
-    except Exception:
-        remove_tree(_inbox(home, run))
-        raise
-
-
-def deliver_inputs(home: Home, run: str, started: RunStarted) -> None:
-    """Move a run's inputs into its thread's workspace. Only its driver does this, and again after a crash."""
-    inbox, workspace = _inbox(home, run), home.workspace(started.tenant, started.thread)
-    if started.inputs and inbox.exists():
-        workspace.mkdir(parents=True, exist_ok=True)
-        for entry in inbox.iterdir():
-            remove_tree(workspace / entry.name)
-            entry.rename(workspace / entry.name)
-        inbox.rmdir()
-
-
-def _inbox(home: Home, run: str) -> Path:
-    return home.path / "inbox" / run
-
-
-@contextmanager
-def _staged_inputs(home: Home, paths: Sequence[StrPath]) -> Iterator[tuple[Path | None, list[Input]]]:
-    if not paths:
-        yield None, []
-        return
-    (home.path / "inbox").mkdir(exist_ok=True)
-    staging = Path(tempfile.mkdtemp(dir=home.path / "inbox"))
-    try:
-        yield staging, copy_inputs(paths, staging, skip=home.path)
-    finally:
-        remove_tree(staging)
 
 
 def _check_prompt(prompt: object) -> None:

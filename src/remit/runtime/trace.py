@@ -1,5 +1,6 @@
 """A run as spans of time: each model attempt, call and wait, with the rule behind each decision."""
 
+import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -76,7 +77,16 @@ class _Tracer:
                 facts = (self._origin(event.call) if event.call else {}) | {"digest": event.blob}
                 self.spans.append(Span("artifact", event.name, at, at, "stored", facts))
             case ev.SandboxOpened():
-                self.spans.append(Span("sandbox", event.backend, at, at, "opened"))
+                limits = ", ".join(f"{name} {limit['strength']}" for name, limit in event.limits.items())
+                self.spans.append(Span("sandbox", event.backend, at, at, "opened", {"message": limits}))
+            case ev.CommandRan():
+                facts = {"message": shlex.join(event.argv), "folder": event.folder, "stopped_by": event.stopped_by}
+                self.spans.append(Span("sandbox", "command", at - event.duration_ms, at, f"exit {event.status}", facts))
+            case ev.HostRequested():
+                name, facts = f"{event.method} {event.host}:{event.port}", {"message": event.refusal or event.path}
+                self.spans.append(Span("sandbox", name, at, at, "denied" if event.refusal else "allowed", facts))
+            case ev.WorkspaceCleaned():
+                self.spans.append(Span("sandbox", "workspace", at, at, "cleaned", {"message": event.reason}))
 
     def _origin(self, name: str) -> dict[str, Any]:
         call = self.state.calls[name]

@@ -1,21 +1,36 @@
 """A running sandbox, seen from the host."""
 
 import asyncio
-import base64
-import itertools
-import json
-import tempfile
-from collections.abc import Sequence
+import os
+import time
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, Protocol
 
-from remit.core.errors import RunError, ToolError
-from remit.sandbox.backends import PYTHON, Layout, launch_command
-from remit.sandbox.files import remove_tree
+from remit.core.canonical import clean_text
+from remit.core.errors import ToolError, UsageError
+from remit.core.events import CommandRan, Event, SandboxOpened
+from remit.core.threads import in_thread
+from remit.sandbox.channel import MAX_DATA_BYTES, Channel, ChannelLostError
+from remit.sandbox.jail import Jail
+from remit.sandbox.output import Capture
+from remit.sandbox.processes import end_worker
+from remit.sandbox.spec import Spec
+from remit.sandbox.watchdog import INTERVAL_SECONDS, Watchdog
 
-_MAX_REPLY_BYTES = 2**28
+OnOutput = Callable[[Literal["stdout", "stderr"], bytes], None]
+KILLED = 137
+_IDLE_WORKERS = 2
+_STOPPED = "The sandbox stopped before this finished. Its files are kept."
+
+
+class Recorder(Protocol):
+    def stage(self, *events: Event) -> None: ...
+
+    async def commit(self) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -23,88 +38,283 @@ class CommandResult:
     status: int
     stdout: str
     stderr: str
-    timed_out: bool
+    # `timeout`, `memory`, `processes`, `disk` or `caller`, if the command did not end by itself.
+    stopped_by: str | None = None
+
+    @property
+    def timed_out(self) -> bool:
+        return self.stopped_by == "timeout"
 
 
-class Sandbox:
-    """Runs commands and file operations in one folder, with no network and no sight of the rest of the host."""
+@dataclass(frozen=True)
+class _Command:
+    argv: Sequence[str]
+    cwd: str
+    env: Mapping[str, str]
+    timeout: float | None
+    linger: bool = False
 
-    def __init__(self, process: asyncio.subprocess.Process, scratch: Path) -> None:
-        self._process = process
-        self._scratch = scratch
-        self._ids = itertools.count()
-        self._waiting: dict[int, asyncio.Future[dict[str, Any]]] = {}
-        self._reader = asyncio.create_task(self._read_replies())
+    def __post_init__(self) -> None:
+        if isinstance(self.argv, str) or not self.argv or not all(isinstance(word, str) for word in self.argv):
+            raise UsageError('A command is a list of words, such as ["ls", "-l"].')
+
+
+class _Job:
+    """One request to a worker. `stop` ends it early, with all that it started."""
+
+    def __init__(self) -> None:
+        self.stopped: asyncio.Future[str] = asyncio.get_running_loop().create_future()
+
+    def stop(self, reason: str) -> None:
+        if not self.stopped.done():
+            self.stopped.set_result(reason)
+
+
+class Running:
+    def __init__(self, job: _Job, done: asyncio.Task[CommandResult]) -> None:
+        self._job, self._done = job, done
+
+    @property
+    def running(self) -> bool:
+        return not self._done.done()
+
+    async def wait(self) -> CommandResult:
+        return await asyncio.shield(self._done)
+
+    async def kill(self) -> CommandResult:
+        self._job.stop("caller")
+        return await self.wait()
+
+
+class Process(Running):
+    """A command whose input and output are the caller's. Its result holds the standard error alone."""
+
+    def __init__(
+        self, stdin: asyncio.StreamWriter, stdout: asyncio.StreamReader, job: _Job, done: asyncio.Task[CommandResult]
+    ) -> None:
+        super().__init__(job, done)
+        self.stdin, self.stdout = stdin, stdout
+
+
+class Session:
+    """Runs commands and file operations in one folder, with no sight of the rest of the host."""
+
+    def __init__(self, spec: Spec, jail: Jail, recorder: Recorder) -> None:
+        self._spec = spec
+        self._jail = jail
+        self._recorder = recorder
+        self._idle: list[tuple[Channel, int]] = []
+        self._jobs: dict[_Job, asyncio.Task[Any]] = {}
+        self._used = asyncio.Event()
+        self._closing: asyncio.Task[None] | None = None
+        self._watching = asyncio.create_task(self._watch())
 
     @classmethod
-    async def start(cls, backend: str, workspace: Path, mounts: Sequence[str] = ()) -> "Sandbox":
-        workspace.mkdir(parents=True, exist_ok=True)
-        scratch = Path(tempfile.mkdtemp(prefix="remit-"))
-        guest = [PYTHON, "-I", "-S", "-c", Path(__file__).with_name("guest.py").read_text()]
-        command, environment = launch_command(backend, Layout(workspace, scratch, mounts), guest)
-        pipe = asyncio.subprocess.PIPE
-        process = await asyncio.create_subprocess_exec(
-            *command,
-            cwd=workspace,
-            env=environment,
-            stdin=pipe,
-            stdout=pipe,
-            stderr=pipe,
-            start_new_session=True,
-            limit=_MAX_REPLY_BYTES,
-        )
-        assert process.stdout is not None
-        if await process.stdout.readline() != b"ready\n":
-            cause = (await process.communicate())[1].decode(errors="replace").strip().rpartition("\n")[2]
-            remove_tree(scratch)
-            raise RunError("provisioning", "sandbox_failed", f"The sandbox did not start: {cause}. Run `remit doctor`.")
-        return cls(process, scratch)
+    async def start(cls, spec: Spec, workspace: Path, recorder: Recorder) -> "Session":
+        async def record(event: Event) -> None:
+            recorder.stage(event)
+            await recorder.commit()
+
+        await (jail := Jail(spec)).start(workspace, record)
+        limits = spec.limits.report(spec.backend)
+        recorder.stage(SandboxOpened(backend=spec.backend.name, limits=limits, secrets=tuple(spec.secrets)))
+        return cls(spec, jail, recorder)
 
     @property
     def alive(self) -> bool:
-        return not self._reader.done()
+        return self._closing is None and self._jail.alive
 
-    async def exec(self, argv: Sequence[str], *, timeout: float = 120) -> CommandResult:
-        return CommandResult(**await self.request("execute", argv=list(argv), timeout=timeout))
+    async def exec(
+        self,
+        argv: Sequence[str],
+        *,
+        timeout: float | None = 120,
+        cwd: str = ".",
+        env: Mapping[str, str] | None = None,
+        stdin: int | None = None,
+        on_output: OnOutput | None = None,
+    ) -> CommandResult:
+        """Run a command to its end, and then end whatever it left running. `stdin` is a pipe's descriptor."""
+        job, command = _Job(), _Command(argv, cwd, env or {}, timeout)
+        return await self._finish(job, self._start_command(job, command, stdin, None, on_output))
+
+    def background(
+        self,
+        argv: Sequence[str],
+        *,
+        cwd: str = ".",
+        env: Mapping[str, str] | None = None,
+        on_output: OnOutput | None = None,
+    ) -> Running:
+        """Start a command that lasts as long as any of its processes."""
+        job, command = _Job(), _Command(argv, cwd, env or {}, None, linger=True)
+        return Running(job, self._start_command(job, command, None, None, on_output))
+
+    async def spawn(
+        self,
+        argv: Sequence[str],
+        *,
+        cwd: str = ".",
+        env: Mapping[str, str] | None = None,
+        on_output: OnOutput | None = None,
+    ) -> Process:
+        """Start a command to talk to, such as a stdio server. No other command inherits `env`."""
+        loop, job, command = asyncio.get_running_loop(), _Job(), _Command(argv, cwd, env or {}, None)
+        (its_input, ours_out), (ours_in, its_output) = os.pipe(), os.pipe()
+        try:
+            stdout = asyncio.StreamReader(limit=2**26)
+            await loop.connect_read_pipe(lambda: asyncio.StreamReaderProtocol(stdout), os.fdopen(ours_in, "rb", 0))
+            flow = asyncio.StreamReaderProtocol(asyncio.StreamReader())
+            transport, _ = await loop.connect_write_pipe(lambda: flow, os.fdopen(ours_out, "wb", 0))
+            done = self._start_command(job, command, its_input, its_output, on_output)
+        finally:
+            os.close(its_input)
+            os.close(its_output)
+        done.add_done_callback(lambda _: transport.close())
+        return Process(asyncio.StreamWriter(transport, flow, None, loop), stdout, job, done)
 
     async def download(self, path: str) -> bytes:
-        return base64.b64decode(await self.request("download", path=path))
+        return (await self._operate("download", {"path": path}))[1]
 
     async def upload(self, path: str, data: bytes) -> None:
-        await self.request("upload", path=path, data=base64.b64encode(data).decode())
+        if len(data) > MAX_DATA_BYTES:
+            raise ToolError(f"{path} is larger than {MAX_DATA_BYTES // 2**20} MiB. Send it in parts.")
+        await self._operate("upload", {"path": path}, data)
 
     async def request(self, operation: str, /, **arguments: Any) -> Any:
-        assert self._process.stdin is not None
-        number = next(self._ids)
-        self._waiting[number] = asyncio.get_running_loop().create_future()
-        try:
-            line = json.dumps({"id": number, "operation": operation, "arguments": arguments})
-            self._process.stdin.write(line.encode() + b"\n")
-            either: list[asyncio.Future[Any]] = [self._waiting[number], self._reader]
-            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
-        finally:
-            reply = self._waiting.pop(number)
-        if not reply.done():
-            raise ToolError("The sandbox stopped before this finished. Its files are kept.")
-        if "error" in reply.result():
-            raise ToolError(str(reply.result()["error"]))
-        return reply.result().get("value")
+        """Use one of the file tools."""
+        return (await self._operate(operation, arguments))[0].get("value")
 
     async def close(self) -> None:
         """End every process in the sandbox. The workspace stays."""
-        with suppress(ProcessLookupError):
-            self._process.terminate()
-        assert self._process.stdin is not None
-        self._process.stdin.close()
-        await self._process.wait()
-        self._reader.cancel()
-        remove_tree(self._scratch)
+        self._closing = self._closing or asyncio.create_task(self._close())
+        await asyncio.shield(self._closing)
 
-    async def _read_replies(self) -> None:
-        assert self._process.stdout is not None
-        # A command can reach the guest, so anything but a well-formed reply ends the session.
-        with suppress(ValueError, KeyError, TypeError, RecursionError, asyncio.InvalidStateError):
-            async for line in self._process.stdout:
-                reply = json.loads(line)
-                if waiting := self._waiting.get(reply["id"]):
-                    waiting.set_result(reply)
+    async def _close(self) -> None:
+        self._watching.cancel()
+        for job in self._jobs:
+            job.stop("caller")
+        await asyncio.gather(*self._jobs.values(), return_exceptions=True)
+        await self._jail.stop()
+        for channel, _ in self._idle:
+            channel.close()
+
+    def _track(self, job: _Job, task: asyncio.Task[Any]) -> None:
+        self._jobs[job] = task
+        self._used.set()
+        task.add_done_callback(lambda _: (self._jobs.pop(job), task.cancelled() or task.exception()))
+
+    async def _finish(self, job: _Job, task: asyncio.Task[CommandResult]) -> CommandResult:
+        try:
+            return await asyncio.shield(task)
+        finally:
+            job.stop("caller")
+
+    def _start_command(
+        self, job: _Job, command: _Command, stdin: int | None, stdout: int | None, on_output: OnOutput | None
+    ) -> asyncio.Task[CommandResult]:
+        limit = self._spec.limits.output_kb * 1024
+        errors = Capture(limit, on_output and partial(on_output, "stderr"))
+        output = Capture(limit, on_output and partial(on_output, "stdout"))
+        if stdout is not None:
+            os.dup2(stdout, output.inlet, inheritable=False)
+        streams = [os.open(os.devnull, os.O_RDONLY) if stdin is None else os.dup(stdin), output.inlet, errors.inlet]
+        self._track(job, task := asyncio.create_task(self._run(job, command, streams, output, errors)))
+        return task
+
+    async def _run(
+        self, job: _Job, command: _Command, streams: list[int], output: Capture, errors: Capture
+    ) -> CommandResult:
+        began, status = time.monotonic(), KILLED
+        request = {"argv": list(command.argv), "folder": command.cwd, "linger": command.linger}
+        request["environment"] = self._jail.environment | dict(command.env)
+        try:
+            reply, _ = await self._ask(job, request, b"", streams, command.timeout)
+            status = reply["status"] if type(reply.get("status")) is int and 0 <= reply["status"] < 256 else KILLED
+        finally:
+            while streams:
+                os.close(streams.pop())
+            output.close()
+            errors.close()
+            stopped_by = job.stopped.result() if job.stopped.done() and status == KILLED else None
+            done = CommandResult(status, output.text(self._spec.masker), errors.text(self._spec.masker), stopped_by)
+            where: dict[str, Any] = {"argv": tuple(map(clean_text, command.argv)), "folder": clean_text(command.cwd)}
+            self._recorder.stage(CommandRan(**where, **vars(done), duration_ms=int((time.monotonic() - began) * 1000)))
+        return done
+
+    async def _operate(self, name: str, arguments: dict[str, Any], data: bytes = b"") -> tuple[dict[str, Any], bytes]:
+        job = _Job()
+        task = asyncio.create_task(self._ask(job, {"operation": name, "arguments": arguments}, data, [], 60))
+        self._track(job, task)
+        try:
+            reply = await asyncio.shield(task)
+            if reply[0].get("stopped"):
+                raise ToolError(f"{name} was stopped ({job.stopped.result()}). Try it on fewer or smaller files.")
+            return reply
+        finally:
+            job.stop("caller")
+
+    async def _ask(
+        self, job: _Job, request: dict[str, Any], data: bytes, streams: list[int], timeout: float | None
+    ) -> tuple[dict[str, Any], bytes]:
+        worker: list[tuple[Channel, int]] = []
+
+        async def exchange() -> tuple[dict[str, Any], bytes]:
+            worker.append(self._idle.pop() if self._idle else await self._new_worker())
+            await worker[0][0].send(request, data, streams)
+            while streams:
+                os.close(streams.pop())
+            return await worker[0][0].receive()
+
+        if self._closing is not None:
+            raise ToolError(_STOPPED)
+        timer = None if timeout is None else asyncio.get_running_loop().call_later(timeout, job.stop, "timeout")
+        talk, reusable = asyncio.create_task(exchange()), False
+        try:
+            either: list[asyncio.Future[Any]] = [talk, job.stopped]
+            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
+            if not talk.done():
+                talk.cancel()
+                await asyncio.wait([talk])
+                return {"stopped": True}, b""
+            reply = talk.result()
+            reusable = not reply[0].pop("leftovers", False) and len(self._idle) < _IDLE_WORKERS
+            reply[0].pop("stopped", None)
+            if "error" in reply[0]:
+                raise ToolError(clean_text(str(reply[0]["error"])))
+            return reply
+        except ChannelLostError:
+            # Its processes can no longer be told from the others, so they all go.
+            self._closing = self._closing or asyncio.create_task(self._close())
+            raise ToolError(_STOPPED) from None
+        finally:
+            if timer is not None:
+                timer.cancel()
+            if reusable:
+                self._idle += worker
+            elif worker:
+                await in_thread(end_worker, self._jail.root, worker[0][1])
+                worker[0][0].close()
+
+    async def _new_worker(self) -> tuple[Channel, int]:
+        channel = await self._jail.new_worker()
+        try:
+            greeting, _ = await channel.receive()
+            if "pid" not in greeting:
+                raise ToolError(clean_text(str(greeting.get("error"))))
+        except BaseException:
+            channel.close()
+            raise
+        return channel, greeting["pid"]
+
+    async def _watch(self) -> None:
+        layout = self._jail.layout
+        watchdog = Watchdog(self._jail.root, [layout.workspace, layout.temporary], self._spec.limits)
+        while await self._used.wait():
+            await asyncio.sleep(INTERVAL_SECONDS)
+            if not self._jobs:
+                self._used.clear()
+            with suppress(OSError):
+                if limit := await in_thread(watchdog.exceeded):
+                    for job in self._jobs:
+                        job.stop(limit)

@@ -3,20 +3,23 @@
 import asyncio
 from typing import Any
 
-from remit.core.errors import ToolError
+from remit.core.ids import new_id
 from remit.core.tool import Effect, Invocation, Tool, ToolSpec
-from remit.sandbox.session import Sandbox
+from remit.sandbox.session import Session
 from remit.tools.schemas import COUNT, NAME, TEXT, parameters
 
 WORKSPACE_TOOLS = ("read", "glob", "grep", "write", "edit", "bash")
-_FILE_TOOL_SECONDS = 60
 _COMMAND_SECONDS = 120
 
 
-def workspace_tools(*, confined: bool) -> list[Tool]:
-    """Without confinement, a command or a write can reach anything, so it counts as an outside effect."""
+def workspace_tools(*, confined: bool, reaches_out: bool) -> list[Tool]:
+    """Without confinement, a command or a write can reach anything, so it counts as an outside effect.
+
+    So does a command whose sandbox `reaches_out`, with secrets or hosts.
+    """
     changes: Effect = "workspace" if confined else "write"
     seconds = {"type": "integer", "minimum": 1, "maximum": 3600, "description": f"Seconds; {_COMMAND_SECONDS} if unset"}
+    background = {"type": "boolean", "description": "Leave it running, as for a server"}
     specs = [
         ToolSpec("read", "Read a text file.", parameters({"path": NAME}, {"offset": COUNT, "limit": COUNT}), "read"),
         ToolSpec(
@@ -30,7 +33,12 @@ def workspace_tools(*, confined: bool) -> list[Tool]:
             parameters({"path": NAME, "old": NAME, "new": TEXT}),
             changes,
         ),
-        ToolSpec("bash", "Run a shell command.", parameters({"command": NAME}, {"timeout": seconds}), changes),
+        ToolSpec(
+            "bash",
+            "Run a shell command.",
+            parameters({"command": NAME}, {"timeout": seconds, "background": background}),
+            "write" if reaches_out else changes,
+        ),
     ]
     # Calls in one turn share the files, so they run in the order in which they were proposed.
     in_order = asyncio.Lock()
@@ -38,21 +46,23 @@ def workspace_tools(*, confined: bool) -> list[Tool]:
     def bind(spec: ToolSpec) -> Tool:
         async def invoke(arguments: dict[str, Any], invocation: Invocation) -> Any:
             async with in_order:
-                sandbox: Sandbox = await invocation.services.sandbox()
+                sandbox: Session = await invocation.services.sandbox()
                 if spec.name == "bash":
                     return await _bash(sandbox, **arguments)
-                try:
-                    return await asyncio.wait_for(sandbox.request(spec.name, **arguments), _FILE_TOOL_SECONDS)
-                except TimeoutError:
-                    await sandbox.close()
-                    raise ToolError(f"{spec.name} took more than {_FILE_TOOL_SECONDS} s, and was stopped.") from None
+                return await sandbox.request(spec.name, **arguments)
 
         return Tool(spec, invoke)
 
     return [bind(spec) for spec in specs]
 
 
-async def _bash(sandbox: Sandbox, command: str, timeout: int = _COMMAND_SECONDS) -> dict[str, Any]:
+async def _bash(
+    sandbox: Session, command: str, timeout: int = _COMMAND_SECONDS, background: bool = False
+) -> dict[str, Any]:
+    if background:
+        output = f"$TMPDIR/{new_id('job')}.log"
+        sandbox.background(["bash", "-c", f'exec bash -c "$0" >"{output}" 2>&1', command])
+        return {"started": True, "output_file": output}
     done = await sandbox.exec(["bash", "-c", command], timeout=timeout)
-    late = {"timed_out": True} if done.timed_out else {}
-    return {"exit_status": done.status, "stdout": done.stdout, "stderr": done.stderr, **late}
+    cut = {"timed_out": True} if done.timed_out else {"stopped_by_limit": done.stopped_by} if done.stopped_by else {}
+    return {"exit_status": done.status, "stdout": done.stdout, "stderr": done.stderr, **cut}

@@ -52,6 +52,13 @@ def upgrade() -> None:
         Column("body", LargeBinary),
     )
     op.create_table(
+        "secrets",
+        Column("tenant", String, primary_key=True),
+        Column("name", String, primary_key=True),
+        Column("value", Text, nullable=False),
+        Column("set_at", BigInteger, nullable=False),
+    )
+    op.create_table(
         "seals",
         Column("run", String, primary_key=True),
         Column("seq", Integer, primary_key=True),

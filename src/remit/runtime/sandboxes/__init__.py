@@ -1,0 +1,1 @@
+"""Sandboxes as a home keeps them: their profiles, records, snapshots and cleanup."""

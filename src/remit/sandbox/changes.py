@@ -1,0 +1,152 @@
+"""How a workspace differs from the user's files that were copied into it."""
+
+import difflib
+import os
+import re
+import stat
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from remit.core.errors import UsageError
+from remit.sandbox.baseline import Baseline
+from remit.sandbox.ignores import Ignores
+from remit.sandbox.trees import FOLDER, Entry, copy_hashing, file_kind, leads_out, open_file, open_inside
+from remit.sandbox.workspace import Workspace
+
+_MAX_PATCH_BYTES = 2**19
+# Git's database is not brought back. What git would run from it is shown, like any other change.
+_GIT_DATABASE = re.compile(r"(^|/)\.git/(?!(hooks|config|config\.worktree)(/|$))", re.IGNORECASE)
+_RUNS_LATER = {
+    "git": r"\.git(/.*)?|\.husky/.*|\.githooks/.*|\.pre-commit-config\.yaml|lefthook\.yml|\.gitattributes|\.gitmodules",
+    "your shell": r"\.envrc|\.(bash|zsh)rc|\.(bash_|z)?profile|\.?mise\.toml|bin/activate",
+    "your editor or coding agent": r"\.(vscode|idea|devcontainer|claude|codex|cursor|opencode)(/.*)?|\.mcp\.json"
+    r"|opencode\.json|\.exrc|\.nvim\.lua|\.dir-locals\.el",
+    "CI": r"\.(github|circleci|ci)(/.*)?|\.gitlab-ci\.yml|jenkinsfile",
+    "a build or an install": r"(gnu)?makefile|justfile|package\.json|\.npmrc|\.yarnrc\.yml|setup\.py|pyproject\.toml"
+    r"|conftest\.py|(site|user)customize\.py|[^/]*\.pth|tox\.ini|noxfile\.py|build\.rs|\.cargo(/.*)?|gemfile"
+    r"|build\.gradle(\.kts)?",
+}
+
+
+@dataclass(frozen=True)
+class Change:
+    path: str
+    kind: Literal["added", "changed", "deleted"]
+    target: Path | None  # Where it belongs on the host.
+    refusal: str | None  # A conflict, or a link that leads out.
+    warning: str | None  # Says what would run this file on the host.
+    patch: str = ""
+    _entry: Entry | None = field(default=None, repr=False)
+
+
+def changed_paths(workspace: Workspace, baseline: Baseline) -> dict[str, Entry | None]:
+    """The files and links that are no longer as they were copied in. What git ignores is left out."""
+    if not baseline.origins or not workspace.files.exists():
+        return {}
+    ignored = Ignores(baseline.ignores)
+
+    def skip(path: str, is_folder: bool) -> bool:
+        if baseline.origin_of(path) is None or _GIT_DATABASE.search(path):
+            return True
+        return path not in baseline.tree and ignored(path, is_folder)
+
+    now = {path: entry for path, entry in workspace.scan(skip=skip).items() if entry != FOLDER}
+    then = {path: entry for path, entry in baseline.tree.items() if entry != FOLDER and not _GIT_DATABASE.search(path)}
+    changed = (path for path in sorted(now.keys() | then.keys()) if now.get(path) != then.get(path))
+    return {path: now.get(path) for path in changed if baseline.prepared.get(path, FOLDER) != now.get(path)}
+
+
+def list_changes(workspace: Workspace, to: Path | None = None, only: Collection[str] = ()) -> list[Change]:
+    """`to` stands in for the place that the files came from. `only` names files or folders in the workspace."""
+    baseline = workspace.baseline()
+    if to is not None and (len(baseline.origins) != 1 or not to.exists()):
+        raise UsageError(f"{to} must exist, and can only stand in for a workspace's single source.")
+    changed = changed_paths(workspace, baseline)
+    chosen = {name: [path for path in changed if Path(path).is_relative_to(name)] for name in only}
+    if unknown := [name for name, paths in chosen.items() if not paths]:
+        raise UsageError(f"Nothing has changed at {unknown[0]}. `remit sandbox diff` lists the paths.")
+    paths = sorted({path for paths in chosen.values() for path in paths}) if only else list(changed)
+    deleted = {path for path in paths if changed[path] is None}
+    return [_describe(workspace, baseline, path, changed[path], to, deleted) for path in paths]
+
+
+def _describe(
+    workspace: Workspace, baseline: Baseline, path: str, new: Entry | None, to: Path | None, deleted: set[str]
+) -> Change:
+    origin = baseline.origin_of(path) or ""
+    source, inner = to.resolve() if to else baseline.origins[origin], path.removeprefix(origin).lstrip("/")
+    old = None if baseline.tree.get(path) == FOLDER else baseline.tree.get(path)
+    target = refusal = None
+    before: bytes | None = b""
+    if source is not None:
+        target = Path(source, inner)
+        going = {Path(source, name.removeprefix(origin).lstrip("/")) for name in deleted if _related(name, path)}
+        found = _on_host(Path(source), inner, going)
+        if found not in (old, new):
+            refusal = "conflict: yours has changed since it was copied" if old else "conflict: yours is in its way"
+        if found not in (None, FOLDER):
+            before = _content(found, target.parent, target.name)
+    if new is not None and new[0] == "link" and _escapes(source, inner, new[1]):
+        refusal = "this link leads out of the folder"
+    runner = next((who for who, names in _RUNS_LATER.items() if re.search(f"(?is)(^|/)({names})$", str(path))), None)
+    patch = _patch(path, before, _content(new, workspace.files, path))
+    if old and new and old[0] != new[0]:
+        patch = f"was {old[0]}, is now {new[0]}\n{patch}"
+    warning = runner and f"{runner} may run this on your machine"
+    return Change(
+        path, "deleted" if new is None else "changed" if old else "added", target, refusal, warning, patch, new
+    )
+
+
+def _related(one: str, other: str) -> bool:
+    return one.startswith(f"{other}/") or other.startswith(f"{one}/")
+
+
+def _escapes(source: Path | str | None, inner: str, link: str) -> bool:
+    if not inner or leads_out(inner, link):
+        return True
+    return source is not None and not Path(os.path.realpath(Path(source, inner).parent / link)).is_relative_to(source)
+
+
+def _on_host(source: Path, inner: str, going: set[Path]) -> Entry | None:
+    """What is at this place once `going` is deleted. FOLDER stands for anything that is in the way."""
+    target = source / inner
+    try:
+        for parent in (source / each for each in reversed(Path(inner).parents)):
+            if not stat.S_ISDIR(parent.lstat().st_mode):
+                return None if parent in going else FOLDER
+        status = target.lstat()
+        if stat.S_ISLNK(status.st_mode):
+            return ("link", os.readlink(target))
+        if stat.S_ISDIR(status.st_mode):
+            return None if all(path in going or _is_folder(path) for path in target.rglob("*")) else FOLDER
+        with open_file(None, str(target)) as file:
+            return (file_kind(status), copy_hashing(file))
+    except OSError as error:
+        return None if isinstance(error, FileNotFoundError) else FOLDER
+
+
+def _is_folder(path: Path) -> bool:
+    return path.is_dir() and not path.is_symlink()
+
+
+def _content(entry: Entry | None, root: Path, path: str) -> bytes | None:
+    if entry is None or entry[0] == "link":
+        return os.fsencode(f"link to {entry[1]}\n") if entry else b""
+    try:
+        with open_inside(root, path) as file:
+            data = file.read(_MAX_PATCH_BYTES + 1)
+    except OSError:
+        return None
+    return None if len(data) > _MAX_PATCH_BYTES or b"\0" in data else data
+
+
+def _patch(path: str, before: bytes | None, after: bytes | None) -> str:
+    if before is None or after is None:
+        return "binary or large, and not shown\n"
+    old, new = (re.findall(r"[^\n]*\n|[^\n]+", data.decode(errors="replace")) for data in (before, after))
+    name = path.encode(errors="replace").decode().replace("\n", "\\n")
+    lines = difflib.unified_diff(old, new, f"a/{name}", f"b/{name}")
+    return "".join(line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n" for line in lines)

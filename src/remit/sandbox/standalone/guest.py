@@ -1,0 +1,151 @@
+"""The server inside a sandbox. Its standard input is a socket to the host.
+
+For each socket that it is sent, it forks a worker, which serves one request at a time. A worker adopts the orphans of
+its command, so that the host can find a command's whole process tree. A message is two lengths, JSON and raw bytes.
+"""
+
+import ctypes
+import json
+import os
+import resource
+import signal
+import socket
+import struct
+import sys
+from typing import Any
+
+_PR_SET_NAME, _PR_SET_CHILD_SUBREAPER = 15, 36
+
+
+def receive(channel: socket.socket) -> tuple[dict[str, Any], bytes, list[int]]:
+    header, descriptors, _, _ = socket.recv_fds(channel, 8, 3)
+    if not header:
+        os._exit(0)
+    for descriptor in descriptors:
+        os.set_inheritable(descriptor, False)
+    size, extra = struct.unpack("!II", header)
+    body = bytearray()
+    while len(body) < size + extra:
+        body += channel.recv(min(size + extra - len(body), 2**20)) or os._exit(0)
+    return json.loads(body[:size]), bytes(body[size:]), descriptors
+
+
+def send(channel: socket.socket, message: dict[str, Any], data: bytes = b"") -> None:
+    text = json.dumps(message).encode()
+    channel.sendall(struct.pack("!II", len(text), len(data)) + text + data)
+
+
+def prctl(option: int, value: object) -> None:
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(option, value, 0, 0, 0)
+
+
+def run(request: dict[str, Any], streams: list[int]) -> dict[str, Any]:
+    argv, environment = request["argv"], request["environment"]
+    try:
+        os.chdir(request["folder"])
+        os.putenv("PATH", environment["PATH"])
+        actions = [(os.POSIX_SPAWN_DUP2, stream, number) for number, stream in enumerate(streams)]
+        restored = (signal.SIGPIPE, signal.SIGXFSZ)  # Python ignores these two.
+        child = os.posix_spawnp(argv[0], argv, environment, file_actions=actions, setsid=True, setsigdef=restored)
+    except OSError as error:
+        os.write(streams[2], f"{error.filename}: {error.strerror}\n".encode(errors="replace"))
+        return {"status": 127 if isinstance(error, FileNotFoundError) else 126}
+    finally:
+        for stream in streams:
+            os.close(stream)
+    status = None
+    try:
+        while True:
+            ended, how = os.waitpid(-1, 0 if status is None or request["linger"] else os.WNOHANG)
+            if not ended:
+                return {"status": status, "leftovers": True}
+            if ended == child:
+                code = os.waitstatus_to_exitcode(how)
+                status = code if code >= 0 else 128 - code
+    except ChildProcessError:
+        if sys.platform != "linux":  # Nothing adopts orphans here, so the group is all that can be found.
+            attempt(os.killpg, child, signal.SIGKILL)
+        return {"status": status}
+
+
+def work(channel: socket.socket, workspace: str, file_tools: str) -> None:
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    prctl(_PR_SET_CHILD_SUBREAPER, 1)
+    send(channel, {"pid": os.getpid()})
+    tools: dict[str, Any] = {}
+    while True:
+        request, data, streams = receive(channel)
+        try:
+            os.chdir(workspace)
+            if streams:
+                send(channel, run(request, streams))
+                continue
+            if not tools:
+                exec(file_tools, tools)
+            arguments = request["arguments"] | ({"data": data} if request["operation"] == "upload" else {})
+            value = tools["OPERATIONS"][request["operation"]](**arguments)
+            send(channel, {}, value) if isinstance(value, bytes) else send(channel, {"value": value})
+        except OSError as error:
+            send(channel, {"error": f"{error.filename or request.get('operation')}: {error.strerror}"})
+        except Exception as error:
+            send(channel, {"error": str(error)})
+
+
+def attempt(action: Any, *arguments: object) -> bool:
+    try:
+        action(*arguments)
+    except OSError:
+        return False
+    return True
+
+
+def breaches(canary: str, port: int) -> list[str]:
+    """Try what must be impossible, on a file and a port that the host set up for this."""
+
+    def connect() -> None:
+        with socket.socket() as probe:
+            probe.settimeout(5)
+            probe.connect(("127.0.0.1", port))
+
+    found = {
+        "read a file outside": attempt(os.open, canary, os.O_RDONLY),
+        "write a file outside": attempt(os.open, canary, os.O_WRONLY),
+        "change an outside file's mode": attempt(os.chmod, canary, 0o600),
+        "connect to the host": attempt(connect),
+    }
+    return [name for name, happened in found.items() if happened]
+
+
+def main() -> None:
+    control = socket.socket(fileno=0)
+    prctl(_PR_SET_NAME, b"remit-guest")
+    settings, file_tools, _ = receive(control)
+    for name, value in {"RLIMIT_CORE": 0, **settings["rlimits"]}.items():
+        ceiling = resource.getrlimit(getattr(resource, name))[1]
+        resource.setrlimit(getattr(resource, name), (value if ceiling < 0 else min(value, ceiling),) * 2)
+    send(control, {"breaches": breaches(*settings["self_test"]) if settings["self_test"] else []})
+    workspace = os.getcwd()
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    while True:
+        request, _, (descriptor,) = receive(control)
+        with socket.socket(fileno=descriptor) as channel:
+            if "listen" in request:  # The host serves this socket, which lives in the sandbox's own network.
+                with socket.create_server(("127.0.0.1", request["listen"])) as listener:
+                    socket.send_fds(channel, [b"."], [listener.fileno()])
+                send(control, {})
+            elif attempt(fork_worker, control, channel, workspace, file_tools.decode()) is False:
+                send(channel, {"error": "The sandbox has as many processes as it may have. End some first."})
+
+
+def fork_worker(control: socket.socket, channel: socket.socket, workspace: str, file_tools: str) -> None:
+    if os.fork() == 0:
+        try:
+            os.dup2(os.open(os.devnull, os.O_RDONLY), control.detach())
+            work(channel, workspace, file_tools)
+        finally:
+            os._exit(1)
+
+
+if __name__ == "__main__":
+    main()
