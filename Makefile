@@ -43,6 +43,13 @@ bench-injection: .venv-agentdojo/ready
 bench-%: .venv/dev-ready
 	$(BIN)/python benchmarks/$*.py
 
+bench-steps: .venv-peers/ready
+
+.venv-peers/ready: benchmarks/step_support/peers.txt
+	$(PYTHON) -m venv .venv-peers
+	.venv-peers/bin/python -m pip install --quiet --requirement $<
+	@touch $@
+
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
