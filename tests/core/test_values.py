@@ -4,8 +4,11 @@ import decimal
 import itertools
 
 import pytest
+import rfc8785
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
-from remit.core.canonical import check_strict, parse_strict
+from remit.core.canonical import canonical, check_strict, parse_strict
 from remit.core.redaction import Masker
 from remit.core.results import jsonable
 from remit.core.text import decode_file, visible
@@ -79,3 +82,13 @@ def test_hidden_characters_are_spelt_out():
 def test_secrets_are_masked_at_any_depth():
     masker = Masker({"KEY": "a-long-secret-value", "SHORT": "key"})
     assert masker.mask({"key": ["is a-long-secret-value"]}) == {"key": ["is [secret:KEY]"]}
+
+
+texts = st.text(st.characters(max_codepoint=127)) | st.text()
+leaves = st.none() | st.booleans() | st.integers(-(2**53) + 1, 2**53 - 1) | st.floats(-1e30, 1e30) | texts
+
+
+@settings(deadline=None, database=None, max_examples=200)
+@given(st.recursive(leaves, lambda inner: st.lists(inner) | st.dictionaries(texts, inner), max_leaves=6))
+def test_the_quick_canonical_form_is_rfc_8785(value):
+    assert canonical(value) == rfc8785.dumps(value)

@@ -1,6 +1,7 @@
 import asyncio
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 from alembic.autogenerate import compare_metadata
@@ -116,3 +117,28 @@ def test_blobs_belong_to_one_tenant():
     assert journal().blobs.get("one", digest) == b"content"
     with pytest.raises(remit.StorageError):
         journal().blobs.get("two", digest)
+
+
+def test_a_commit_that_would_wait_is_left_to_the_writer(home):
+    database = journal().database
+    row = {"tenant": "t", "id": "thread", "user": "u", "created_at": 0, "turns": 0}
+
+    def add(connection):
+        connection.execute(schema.threads.insert(), row)
+
+    def add_and_fail(connection):
+        add(connection)
+        raise ValueError
+
+    with closing(sqlite3.connect(home / "journal.db")) as other:
+        other.execute("BEGIN IMMEDIATE")
+        database._usual_seconds = 0
+        assert database.write_if_quick(add) is None
+    assert isinstance(database.write_if_quick(add_and_fail).exception(), ValueError)
+    database._usual_seconds = 1
+    assert database.write_if_quick(add) is None
+    assert journal().thread("t", "thread") is None
+    database._usual_seconds = 0
+    assert database.write_if_quick(add).result() is None
+    assert journal().thread("t", "thread").user == "u"
+    assert database._impatient.exec_driver_sql("PRAGMA synchronous").scalar() == 2

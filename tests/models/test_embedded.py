@@ -1,7 +1,10 @@
 import pytest
 from support import ROOT, journal
+from wire import configure
 
 import remit
+from remit.models import embedded
+from remit.models.download import fetch
 
 SMALL = "local/HuggingFaceTB/SmolLM2-360M-Instruct"
 
@@ -16,8 +19,31 @@ def test_the_model_answers_from_a_real_tool_call(shell):
 
 @pytest.mark.model
 def test_the_model_gives_typed_output():
-    run = remit.Agent({"tools": {"ask_user": False}}, model=SMALL, output_type=list[str]).run("Name two colours.")
+    run = remit.Agent({"tools": {"ask_user": False}}, model=SMALL, output_type=list[str]).run(
+        "List two colours of the rainbow."
+    )
     assert run.output and all(isinstance(colour, str) for colour in run.output)
+
+
+@pytest.mark.model
+@pytest.mark.parametrize("api", ["chat", "responses", "messages"])
+def test_each_api_works_against_a_real_llama_server(api, home, monkeypatch):
+    endpoint = embedded._engine(fetch(SMALL.removeprefix("local/")), embedded.CONTEXT_TOKENS)
+    monkeypatch.setenv("LLAMA_KEY", endpoint.headers["Authorization"].removeprefix("Bearer "))
+    url = endpoint.url.removesuffix("/chat/completions")
+    provider = f'providers.llama = {{api = "{api}", base_url = "{url}", key_env = "LLAMA_KEY"}}'
+    configure(home, f'{provider}\nmodels."llama/m".options.temperature = 0')
+    agent = remit.Agent({"tools": {"ask_user": False}, "model": {"maxTotalOutputTokens": 200}}, model="llama/m")
+    first = agent.run("What is the capital of France?", thread="t")
+    assert "Paris" in first.output
+    assert not journal().state(first.id).turns[0].reply.usage.estimated
+    assert agent.run("And what is the capital of Italy?", thread="t").usage.input_tokens > first.usage.input_tokens
+
+    @remit.workflow(model="llama/m")
+    async def too_long(flow):
+        await flow.ask_model("ask", "word " * 9000)
+
+    assert too_long.run().failure.code == "context_length"
 
 
 def test_a_failed_download_says_why_and_leaves_no_model_and_no_run(shell, server, tmp_path, monkeypatch):

@@ -1,9 +1,15 @@
 """The `remit` command. Commands import what they need when they run, so that `--help` is instant."""
 
+import atexit
+import gc
 import sys
 
 
 def main() -> None:
+    # Imports make many objects and no garbage, so collecting at Python's usual pace only slows the start and the exit.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+
     from remit.cli.app import app
     from remit.core.errors import RemitError, UsageError
     from remit.core.text import visible

@@ -13,7 +13,21 @@ MAX_SAFE_INTEGER = 2**53 - 1
 
 
 def canonical(value: Any) -> bytes:
+    if _is_simple(value):
+        return _SORTED.encode(value).encode()
     return rfc8785.dumps(value)
+
+
+def _is_simple(value: Any) -> bool:
+    """Whether plain sorted JSON is the RFC 8785 form. The two differ on floats and on the order of non-ASCII keys."""
+    kind = type(value)
+    if kind is dict:
+        return all(type(key) is str and key.isascii() and _is_simple(item) for key, item in value.items())
+    if kind is list:
+        return all(map(_is_simple, value))
+    if kind is str:
+        return bool(value.isascii())
+    return kind is bool or value is None or (kind is int and abs(value) <= MAX_SAFE_INTEGER)
 
 
 def digest_bytes(data: bytes) -> str:
@@ -76,3 +90,4 @@ def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 _DECODER = json.JSONDecoder(object_pairs_hook=_unique_keys)
+_SORTED = json.JSONEncoder(ensure_ascii=False, sort_keys=True, separators=(",", ":"))

@@ -82,7 +82,7 @@ class Event(Frozen):
 
     def blobs(self) -> tuple[str, ...]:
         """The digests of the blobs that this event refers to."""
-        blob = getattr(self, "blob", None)
+        blob = self.__dict__.get("blob")  # A missing attribute is slow to look up on a model.
         return (blob,) if blob else ()
 
 

@@ -50,8 +50,6 @@ class Message:
     answers: str | None = None  # The id of the call whose result this is.
     opaque: dict[str, Any] = field(default_factory=dict)
     images: tuple[Image, ...] = ()  # Only in a user's message.
-    # Each dialect keeps its encoding here, so that a long history is not encoded again at every step.
-    encoded: dict[str, bytes] = field(default_factory=dict, compare=False, repr=False)
 
     @cached_property
     def size(self) -> int:

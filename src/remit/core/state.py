@@ -295,7 +295,9 @@ class RunState:
 
 def _from_outside(event: ev.Event) -> bool:
     """Whether a person appended this, in which case the time before it was not the run's."""
-    return isinstance(event, ev.WaitClosed | ev.CancelRequested) or getattr(event, "replaces", None) is not None
+    if isinstance(event, ev.CallProposed):
+        return event.replaces is not None
+    return isinstance(event, (ev.WaitClosed, ev.CancelRequested))
 
 
 _HANDLERS: dict[type[ev.Event], Any] = {

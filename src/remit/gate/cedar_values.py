@@ -4,10 +4,13 @@ from decimal import Decimal
 from typing import Any
 
 _ESCAPES = frozenset({"__entity", "__extn", "__expr"})
+_NESTING = frozenset({"$ref", "anyOf", "oneOf", "allOf"})
 _DECIMAL_LIMIT = Decimal("922337203685477.5807")
 
 
 def to_cedar(value: Any, schema: Any, root: dict[str, Any]) -> Any:
+    if isinstance(value, bool | str):
+        return value
     options = alternatives(schema, root)
     if isinstance(value, dict):
         if _ESCAPES & value.keys():
@@ -17,8 +20,6 @@ def to_cedar(value: Any, schema: Any, root: dict[str, Any]) -> Any:
     if isinstance(value, list):
         items = {"anyOf": [option.get("items") for option in options]}
         return [to_cedar(item, items, root) for item in value if item is not None]
-    if isinstance(value, bool | str):
-        return value
     if value == int(value) and "number" not in types_of(options):
         return int(value)
     return decimal(Decimal(str(value)))
@@ -43,6 +44,8 @@ def alternatives(schema: Any, root: dict[str, Any], depth: int = 0) -> list[dict
     """The plain schemas that one stands for, through `$ref`, `anyOf`, `oneOf` and `allOf`."""
     if not isinstance(schema, dict) or depth > 16:
         return []
+    if _NESTING.isdisjoint(schema):
+        return [schema]
     nested = [*schema.get("anyOf", ()), *schema.get("oneOf", ()), *schema.get("allOf", ())]
     if str(schema.get("$ref")).startswith("#"):
         target: Any = root

@@ -10,8 +10,7 @@ from remit.core.results import as_text, describe_error, jsonable
 from remit.core.state import Call
 from remit.core.tool import Invocation, Reconciled, Tool
 from remit.gate.sign import bound_claims
-from remit.journal.intents import decode_intent
-from remit.journal.keys import SigningKey
+from remit.journal.intents import Issuer
 from remit.journal.log import RunLog
 
 RECONCILE_SECONDS = 60
@@ -24,9 +23,9 @@ class IntentError(RemitError):
 
 
 class Executor:
-    def __init__(self, log: RunLog, key: SigningKey, services: object) -> None:
+    def __init__(self, log: RunLog, issuer: Issuer, services: object) -> None:
         self._log = log
-        self._keys = {key.id: key.public}
+        self._issuer = issuer
         self._services = services
         # What was spent before this driver took the run stays spent.
         self._spent = {call.started.intent for call in log.state.open_calls.values() if call.started}
@@ -60,7 +59,7 @@ class Executor:
 
     def _accept(self, intent: str, tool: Tool) -> Call:
         try:
-            claims = decode_intent(intent, self._keys)
+            claims = self._issuer.claims_of(intent)
         except ValueError as error:
             raise IntentError(f"The call did not run: {error}.") from None
         state = self._log.state

@@ -16,6 +16,7 @@ from remit.gate.execute import Executor, IntentError
 from remit.gate.screen import screen
 from remit.gate.sign import sign
 from remit.gate.validate import propose, validate
+from remit.journal.intents import Issuer
 from remit.journal.log import RunLog
 from remit.journal.process import is_dead
 from remit.journal.tallies import Tally, tallies_elsewhere
@@ -27,8 +28,8 @@ class Gate:
         self._log = log
         self._earlier = earlier
         self._authority = authority
-        self._key = log.journal.keys.signing_key("intent")
-        self._executor = Executor(log, self._key, services)
+        self._issuer = Issuer(log.journal.keys.signing_key("intent"))
+        self._executor = Executor(log, self._issuer, services)
         self._running = 0
 
     def propose(self, tool: str, arguments: str, **origin: Any) -> str:
@@ -101,7 +102,7 @@ class Gate:
         # Once a person has been asked, only their answer will do, even if the rules would now allow it.
         if consent is None and (verdict.decision == "ask" or call.consent is not None):
             return approve.ask(call, spec, verdict, authority.settings.approvals)
-        return sign(state, call, spec, verdict, consent, self._key)
+        return sign(state, call, spec, verdict, consent, self._issuer)
 
     def _history_elsewhere(self, now: int) -> list[Tally]:
         """Other runs may be spending the same cap, so the commit checks that this is still what they have done."""

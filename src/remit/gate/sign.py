@@ -10,8 +10,7 @@ from remit.core.state import Call, RunState, Wait
 from remit.core.tool import ToolSpec
 from remit.gate.history import amounts_of
 from remit.gate.verdict import Verdict
-from remit.journal.intents import VERSION, audience, encode_intent
-from remit.journal.keys import SigningKey
+from remit.journal.intents import VERSION, Issuer, audience
 from remit.journal.process import this_process
 
 LIFETIME_SECONDS = 300
@@ -32,7 +31,7 @@ def bound_claims(state: RunState, call: Call, attempt: int) -> dict[str, Any]:
 
 
 def sign(
-    state: RunState, call: Call, spec: ToolSpec, verdict: Verdict, consent: Wait | None, key: SigningKey
+    state: RunState, call: Call, spec: ToolSpec, verdict: Verdict, consent: Wait | None, issuer: Issuer
 ) -> CallStarted:
     issued = now_ms() // 1000
     claims = bound_claims(state, call, call.attempts + 1) | {
@@ -43,8 +42,8 @@ def sign(
     }
     return CallStarted(
         call=call.id,
-        intent=encode_intent(claims, key),
-        key=key.id,
+        intent=issuer.issue(claims),
+        key=issuer.key.id,
         rule=verdict.rule,
         effect=spec.effect,
         idempotent=spec.idempotent,

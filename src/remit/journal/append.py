@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from sqlalchemy import Connection, bindparam, select
+from sqlalchemy import Connection, bindparam, null, select
 
 from remit.core import events as ev
 from remit.core.errors import ConflictError, NotFoundError
@@ -11,11 +11,15 @@ from remit.journal.chain import Link
 from remit.journal.erasure import erase_rows
 from remit.journal.leases import LeaseLostError, holder_columns
 from remit.journal.memories import store_memory
+from remit.journal.prepared import Prepared
 from remit.journal.schema import blob_refs, events, runs, seals, threads, waits
 
 _AT_HEAD = runs.update().where((runs.c.id == bindparam("run")) & (runs.c.head_seq == bindparam("after")))
-_AT_HEAD_WITH_LEASE = _AT_HEAD.where(runs.c.lease_epoch == bindparam("epoch"))
-_INSERT_EVENTS = events.insert()
+_MOVE = _AT_HEAD.values({name: bindparam(name) for name in ("head_seq", "status", "updated_at")})
+_MOVE_UNDER_LEASE = _MOVE.where(runs.c.lease_epoch == bindparam("epoch"))
+_DECIDE, _DRIVE = Prepared(_MOVE), Prepared(_MOVE_UNDER_LEASE)
+_DRIVE_AND_RELEASE = Prepared(_MOVE_UNDER_LEASE.values(lease_owner=null(), lease_until=null()))
+_INSERT_EVENTS = Prepared(events.insert())
 
 
 class StaleError(ConflictError):
@@ -42,7 +46,7 @@ class Append:
             self._create_run(connection)
         self._move_head(connection)
         owner = {"run": self.run, "tenant": self.started.tenant}
-        connection.execute(_INSERT_EVENTS, [link._asdict() | owner for link in self.links])
+        _INSERT_EVENTS.run(connection, *[link._asdict() | owner for link in self.links])
         if self.seal is not None:
             connection.execute(seals.insert(), owner | {"seq": self.links[-1].seq, "envelope": self.seal})
         for record in self.records:
@@ -52,14 +56,9 @@ class Append:
     def _move_head(self, connection: Connection) -> None:
         last = self.links[-1]
         values = {"run": self.run, "after": self.links[0].seq - 1, "head_seq": last.seq}
-        values |= {"status": self.status, "updated_at": last.at}
-        if self.release:
-            values |= {"lease_owner": None, "lease_until": None}
-        if self.epoch is None:
-            moved = connection.execute(_AT_HEAD, values).rowcount
-        else:
-            moved = connection.execute(_AT_HEAD_WITH_LEASE, values | {"epoch": self.epoch}).rowcount
-        if not moved:
+        values |= {"status": self.status, "updated_at": last.at, "epoch": self.epoch}
+        statement = _DECIDE if self.epoch is None else _DRIVE_AND_RELEASE if self.release else _DRIVE
+        if not statement.run(connection, values):
             epoch = connection.scalar(select(runs.c.lease_epoch).where(runs.c.id == self.run))
             raise StaleError(self.run) if self.epoch in (None, epoch) else LeaseLostError(self.run)
 

@@ -39,7 +39,7 @@ def commit_to(salt: bytes, body: bytes) -> bytes:
 
 
 def encode(event: Event) -> bytes:
-    return event.model_dump_json(exclude_defaults=True).encode()
+    return event.__pydantic_serializer__.to_json(event, exclude_defaults=True)
 
 
 def link(run: str, record: Record, body: bytes, previous: bytes) -> Link:

@@ -1,4 +1,7 @@
-"""Connections, and the one thread that writes. Work that queues up during a commit shares the next one."""
+"""Connections, and the one thread that writes. Work that queues up during a commit shares the next one.
+
+A lone run on a fast disk commits on its own thread instead, because the hop would cost more than the commit.
+"""
 
 import queue
 import sqlite3
@@ -9,11 +12,12 @@ from concurrent.futures import Future
 from contextlib import contextmanager, nullcontext
 from typing import Any, TypeVar
 
-from sqlalchemy import URL, Connection, create_engine, event, make_url
+from sqlalchemy import URL, Connection, create_engine, event, make_url, text
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from remit.core.errors import StorageError, UsageError
 from remit.journal.migrate import migrate, stored_revision
+from remit.journal.prepared import Prepared
 from remit.journal.schema import REVISION
 
 T = TypeVar("T")
@@ -21,6 +25,9 @@ Job = tuple[Callable[[Connection], Any], Future[Any]]
 
 LOCK_TIMEOUT_SECONDS = 10.0
 _IDLE_SECONDS = 2.0
+# While commits take less than this on average, one may hold up an event loop.
+_QUICK_SECONDS = 0.01
+_BEGIN = Prepared(text("BEGIN IMMEDIATE"))
 
 
 class Database:
@@ -36,6 +43,10 @@ class Database:
         self._jobs: queue.SimpleQueue[Job] = queue.SimpleQueue()
         self._writer: threading.Thread | None = None
         self._writer_lock = threading.Lock()
+        self._committing = threading.Lock()
+        self._queued = 0
+        self._usual_seconds = 0.0
+        self._impatient: Connection | None = None
         with self.read() as connection:
             current = stored_revision(connection) == REVISION
         if not current:
@@ -57,10 +68,36 @@ class Database:
         future: Future[T] = Future()
         future.set_running_or_notify_cancel()
         with self._writer_lock:
+            self._queued += 1
             self._jobs.put((work, future))
             if self._writer is None or not self._writer.is_alive():
                 self._writer = threading.Thread(target=self._write_until_idle, name="remit-journal", daemon=True)
                 self._writer.start()
+        return future
+
+    def write_if_quick(self, work: Callable[[Connection], None]) -> Future[None] | None:
+        """Like `submit`, but finished on return. None, with nothing written, if it might have had to wait."""
+        if self._queued or self._usual_seconds > _QUICK_SECONDS or not self._committing.acquire(blocking=False):
+            return None
+        future: Future[None] = Future()
+        try:
+            if self._impatient is None:
+                self._impatient = self._engine.connect()
+                self._impatient.detach()
+                self._impatient.exec_driver_sql("PRAGMA busy_timeout=0")
+            self._timed_commit(self._impatient, [(work, future)])
+            future.set_result(None)
+        except BaseException as error:
+            connection, self._impatient = self._impatient, None
+            if connection is not None:
+                connection.close()  # This rolls back.
+            if not isinstance(error, Exception):
+                raise
+            if isinstance(error, DBAPIError) and "locked" in str(error.orig):
+                return None
+            future.set_exception(self._explain(error) if isinstance(error, DBAPIError) else error)
+        finally:
+            self._committing.release()
         return future
 
     def scrub(self) -> None:
@@ -75,15 +112,23 @@ class Database:
     def _write_until_idle(self) -> None:
         while batch := self._next_batch():
             try:
-                with self._engine.connect() as connection:
-                    outcomes = _commit(connection, batch)
+                with self._committing, self._engine.connect() as connection:
+                    outcomes = self._timed_commit(connection, batch)
             except Exception as error:
                 outcomes = [(None, error)] * len(batch)
+            with self._writer_lock:
+                self._queued -= len(batch)
             for (_, future), (value, failure) in zip(batch, outcomes, strict=True):
                 if failure is None:
                     future.set_result(value)
                 else:
                     future.set_exception(self._explain(failure) if isinstance(failure, DBAPIError) else failure)
+
+    def _timed_commit(self, connection: Connection, batch: list[Job]) -> list[tuple[Any, Exception | None]]:
+        began = time.monotonic()
+        outcomes = _commit(connection, batch)
+        self._usual_seconds += (time.monotonic() - began - self._usual_seconds) / 16
+        return outcomes
 
     def _next_batch(self) -> list[Job]:
         try:
@@ -109,7 +154,9 @@ class Database:
 
 
 def _commit(connection: Connection, batch: list[Job]) -> list[tuple[Any, Exception | None]]:
-    connection.exec_driver_sql("BEGIN IMMEDIATE")
+    if not connection.in_transaction():
+        connection.begin()
+    _BEGIN.run(connection)
     outcomes: list[tuple[Any, Exception | None]] = []
     for work, _ in batch:
         try:
@@ -138,3 +185,5 @@ def _configure_sqlite(connection: sqlite3.Connection, _: object) -> None:
             time.sleep(0.01)
     connection.execute("PRAGMA synchronous=FULL")
     connection.execute("PRAGMA fullfsync=ON")  # On macOS a plain fsync does not reach the disk.
+    # A short WAL is soon reused, and syncing blocks that already exist costs less than syncing new ones.
+    connection.execute("PRAGMA wal_autocheckpoint=200")

@@ -2,7 +2,10 @@
 
 import base64
 import json
+from functools import cache
 from typing import Any
+
+from pydantic_core import to_json
 
 from remit.journal.keys import PublicKeys, SigningKey, signed_by
 
@@ -15,9 +18,24 @@ def audience(tool: str) -> str:
 
 
 def encode_intent(claims: dict[str, Any], key: SigningKey) -> str:
-    head = {"alg": "EdDSA", "typ": TYPE, "kid": key.id}
-    signed = b".".join(_encode(json.dumps(part, separators=(",", ":")).encode()) for part in (head, claims))
+    signed = _head(key.id) + b"." + _encode(to_json(claims))
     return (signed + b"." + _encode(key.private.sign(signed))).decode()
+
+
+class Issuer:
+    """Signs intents, and knows its own again without paying to verify a signature that it has just made."""
+
+    def __init__(self, key: SigningKey) -> None:
+        self.key = key
+        self._issued: dict[str, dict[str, Any]] = {}
+
+    def issue(self, claims: dict[str, Any]) -> str:
+        self._issued[token := encode_intent(claims, self.key)] = dict(claims)
+        return token
+
+    def claims_of(self, token: str) -> dict[str, Any]:
+        """Raises ValueError unless this key signed exactly this token."""
+        return self._issued.pop(token, None) or decode_intent(token, {self.key.id: self.key.public})
 
 
 def decode_intent(token: str, keys: PublicKeys) -> dict[str, Any]:
@@ -31,6 +49,11 @@ def decode_intent(token: str, keys: PublicKeys) -> dict[str, Any]:
     except (ValueError, KeyError, TypeError, RecursionError):
         pass
     raise ValueError("the intent is not signed by a known key")
+
+
+@cache
+def _head(key: str) -> bytes:
+    return _encode(to_json({"alg": "EdDSA", "typ": TYPE, "kid": key}))
 
 
 def _encode(data: bytes) -> bytes:

@@ -84,7 +84,7 @@ class Journal:
 
     def _rows(self, query: Select[Any]) -> list[Row[Any]]:
         with self.database.read() as connection:
-            return list(connection.execute(query))
+            return list(connection.execute(query).all())
 
 
 def decode_all(run: str, links: list[Link]) -> list[Record]:

@@ -51,6 +51,10 @@ class Leases:
         self._lock = threading.Lock()
         self._keeper: threading.Thread | None = None
 
+    @property
+    def count(self) -> int:
+        return len(self._held)
+
     def acquire(self, run: str) -> Lease:
         return self.keep(Lease(run, self._database.write(partial(_take, run))))
 

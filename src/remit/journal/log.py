@@ -90,10 +90,11 @@ class RunLog:
             while self._staged:
                 batch = self._staged
                 append = self._take_staged()
-                written = self.journal.database.submit(append)
+                written = self._write(append)
                 try:
                     with suppress(Exception):
-                        await asyncio.wrap_future(written)
+                        # Yielding either way lets timers and cancellations reach a run that never waits.
+                        await (asyncio.sleep(0) if written.done() else asyncio.wrap_future(written))
                 finally:
                     # Even when cancelled: the write goes on, and this log has to know how it ended.
                     self._settle(written, append, batch)
@@ -120,6 +121,11 @@ class RunLog:
     def close(self) -> None:
         if self.lease is not None:
             self.journal.leases.release(self.lease)
+
+    def _write(self, append: Append) -> Future[None]:
+        """Runs that go on together leave their commits to the writer, which groups them."""
+        database = self.journal.database
+        return (self.journal.leases.count <= 1 and database.write_if_quick(append)) or database.submit(append)
 
     def _masked(self, event: ev.Event) -> tuple[ev.Event, bytes]:
         body, masker = chain.encode(event), self.journal.masker

@@ -102,6 +102,7 @@ tallies = Table(
     Column("amounts", Text, nullable=False),
     Index("tallies_by_user", "tenant", "user", "at"),
     Index("tallies_by_thread", "tenant", "thread"),
+    sqlite_with_rowid=False,  # One page less to write at every step.
 )
 
 memories = Table(

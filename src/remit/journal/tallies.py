@@ -9,10 +9,11 @@ from sqlalchemy import Connection, or_, select
 
 from remit.core import events as ev
 from remit.core.state import Call, RunState
+from remit.journal.prepared import Prepared
 from remit.journal.schema import tallies
 
 DAY_MS = 86_400_000
-_INSERT = tallies.insert()
+_INSERT = Prepared(tallies.insert())
 
 
 class Tally(NamedTuple):
@@ -43,7 +44,7 @@ def tally_changes(state: RunState, records: Sequence[ev.Record]) -> Callable[[Co
 
     def apply(connection: Connection) -> None:
         if added:
-            connection.execute(_INSERT, added)
+            _INSERT.run(connection, *added)
         if removed:
             connection.execute(tallies.delete().where(tallies.c.call.in_(removed)))
 

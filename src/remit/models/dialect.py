@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from pydantic_core import PydanticSerializationError, to_json
+
 from remit.core.events import Usage
 from remit.core.messages import Image, Message, Proposal, Reply, Request
 from remit.core.tool import ToolSpec
@@ -14,7 +16,6 @@ from remit.models.errors import AttemptError
 from remit.models.frames import Frame
 
 Json = dict[str, Any]
-_ENCODER = json.JSONEncoder(separators=(",", ":"))
 
 
 @dataclass
@@ -97,6 +98,8 @@ class Dialect(ABC):
         self.host = host
         self._options = options
         self._tools: tuple[list[ToolSpec], bytes] = ([], b"")
+        self._history: list[Message] = []
+        self._items: list[bytes] = []
 
     @abstractmethod
     def body(self, request: Request) -> bytes: ...
@@ -107,10 +110,15 @@ class Dialect(ABC):
     @abstractmethod
     def wire_tool(self, tool: ToolSpec) -> Json: ...
 
-    def encoded(self, messages: Iterable[Message]) -> list[bytes]:
-        """Each message's items, without the brackets around them. A message is encoded only once."""
-        route = self.route
-        return [message.encoded.get(route) or self._encode(message) for message in messages]
+    def encoded(self, messages: Sequence[Message]) -> list[bytes]:
+        """Each message's items, without the brackets around them. A history that only grew is not encoded again."""
+        known = len(self._history)
+        if list(messages[:known]) != self._history:
+            self._history, self._items, known = [], [], 0
+        added = messages[known:]
+        self._items += [dump(self.wire_message(message))[1:-1] for message in added]
+        self._history += added
+        return self._items
 
     def assemble(self, fields: Json, tools: Sequence[ToolSpec], name: bytes, items: Iterable[bytes]) -> bytes:
         if self._tools[0] != list(tools):
@@ -123,13 +131,12 @@ class Dialect(ABC):
         """Opaque fields go back only to the route that wrote them. Any other would refuse them."""
         return dict(opaque["fields"]) if opaque.get("origin") == self.route else {}
 
-    def _encode(self, message: Message) -> bytes:
-        message.encoded[self.route] = encoded = dump(self.wire_message(message))[1:-1]
-        return encoded
-
 
 def dump(value: Any) -> bytes:
-    return _ENCODER.encode(value).encode()
+    try:
+        return to_json(value)
+    except PydanticSerializationError:  # Half of a surrogate pair can only be sent escaped.
+        return json.dumps(value).encode()
 
 
 def base64_of(image: Image) -> str:

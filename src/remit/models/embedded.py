@@ -51,7 +51,7 @@ class EmbeddedModel:
             endpoint = await in_thread(lambda: _engine(fetch(self._name), self.window))
             self._chat = HttpProvider(self.route, "embedded", endpoint, self._settings)
         # llama.cpp would read `<|im_end|>` in a file or a page as the end of that message.
-        messages = [replace(m, text=m.text.replace("<|", "< |"), encoded={}) for m in request.messages]
+        messages = [replace(m, text=m.text.replace("<|", "< |")) for m in request.messages]
         request = Request(messages, request.tools, request.output_schema, request.max_tokens or _MAX_TOKENS)
         try:
             if not request.tools:

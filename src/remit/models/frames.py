@@ -4,6 +4,8 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
+from pydantic_core import from_json
+
 from remit.models.errors import AttemptError, ReportedError
 from remit.models.sse import EventParser
 
@@ -65,8 +67,11 @@ def _frames(kind: str, data: str) -> Iterator[Frame]:
 
 
 def _parse(text: str) -> Frame | None:
+    if text.strip() == "[DONE]":
+        return DONE
     try:
-        frame = json.loads(text)
+        # The faster parser refuses half of a surrogate pair, which a delta may end with.
+        frame = json.loads(text) if "\\u" in text else from_json(text)
     except (ValueError, RecursionError):
-        return DONE if text.strip() == "[DONE]" else None
+        return None
     return frame if isinstance(frame, dict) else None

@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
+from yarl import URL
 
 from remit.models.dialect import Reader
 from remit.models.endpoint import Endpoint
@@ -29,13 +30,14 @@ class Exchange:
 class Transport:
     def __init__(self, endpoint: Endpoint) -> None:
         self._endpoint = endpoint
+        self._url = URL(endpoint.url)
         self._session: aiohttp.ClientSession | None = None
 
     async def post(self, body: bytes, reader: Reader, exchange: Exchange) -> None:
         endpoint, blame = self._endpoint, self._endpoint.blame
         exchange.billable = True
         try:
-            async with self._open().post(endpoint.url, data=body, allow_redirects=False) as response:
+            async with self._open().post(self._url, data=body, allow_redirects=False) as response:
                 if response.status != 200:
                     exchange.billable = False
                     raise blame.complaint(response.status, await _excerpt(response), response.headers)

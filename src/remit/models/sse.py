@@ -1,9 +1,6 @@
 """Server-sent events, as the WHATWG standard frames them."""
 
 import codecs
-import re
-
-_LINE_END = re.compile(r"\r\n|\r|\n")
 
 
 class EventParser:
@@ -22,7 +19,7 @@ class EventParser:
             return []
         skip = self._after_cr and text[0] == "\n"
         self._after_cr = text[-1] == "\r"
-        *lines, rest = _LINE_END.split(text[1:] if skip else text)
+        *lines, rest = (text[1:] if skip else text).replace("\r\n", "\n").replace("\r", "\n").split("\n")
         if lines:
             lines[0], self._partial = "".join([*self._partial, lines[0]]), []
         self._partial.append(rest)

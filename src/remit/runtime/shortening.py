@@ -63,4 +63,4 @@ def _excerpt(message: Message, chars: int) -> Message:
     if len(text) <= chars:
         return message
     cut = f"{text[: chars * 3 // 4]}\n[... left out to fit the context window ...]\n{text[-chars // 4 :]}"
-    return replace(message, text=cut, encoded={})
+    return replace(message, text=cut)

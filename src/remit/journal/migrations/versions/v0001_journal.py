@@ -94,6 +94,7 @@ def upgrade() -> None:
         Column("tool", String, nullable=False),
         Column("at", BigInteger, nullable=False),
         Column("amounts", Text, nullable=False),
+        sqlite_with_rowid=False,
     )
     op.create_index("tallies_by_user", "tallies", ["tenant", "user", "at"])
     op.create_index("tallies_by_thread", "tallies", ["tenant", "thread"])
