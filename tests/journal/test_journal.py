@@ -7,7 +7,7 @@ import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import create_engine, event, select
-from support import allowing, journal
+from support import allowing, journal, says
 
 import remit
 from remit.core import events as ev
@@ -142,3 +142,9 @@ def test_a_commit_that_would_wait_is_left_to_the_writer(home):
     assert database.write_if_quick(add).result() is None
     assert journal().thread("t", "thread").user == "u"
     assert database._impatient.exec_driver_sql("PRAGMA synchronous").scalar() == 2
+
+
+def test_a_command_leaves_the_whole_journal_in_one_file(shell, server, home):
+    server.replies = [says("Hi.")]
+    shell("run", "Hi.", "--model", "openai/m", "--profile", shell.file("p.json", {}))
+    assert [file.name for file in home.glob("journal*")] == ["journal.db"]

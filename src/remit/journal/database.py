@@ -7,6 +7,7 @@ import queue
 import sqlite3
 import threading
 import time
+import weakref
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager, nullcontext
@@ -40,6 +41,8 @@ class Database:
             raise UsageError(f"The journal cannot be kept in {self.url.get_backend_name()}. Use sqlite:///PATH.")
         self._engine = create_engine(self.url, connect_args={"timeout": LOCK_TIMEOUT_SECONDS}, max_overflow=-1)
         event.listen(self._engine, "connect", _configure_sqlite)
+        # Closing the last connection folds the WAL into the main file, so it is not left to the garbage collector.
+        weakref.finalize(self, self._engine.dispose)
         self._jobs: queue.SimpleQueue[Job] = queue.SimpleQueue()
         self._writer: threading.Thread | None = None
         self._writer_lock = threading.Lock()
@@ -47,6 +50,7 @@ class Database:
         self._queued = 0
         self._usual_seconds = 0.0
         self._impatient: Connection | None = None
+        self._close_impatient: Callable[[], object] = lambda: None
         with self.read() as connection:
             current = stored_revision(connection) == REVISION
         if not current:
@@ -84,13 +88,13 @@ class Database:
             if self._impatient is None:
                 self._impatient = self._engine.connect()
                 self._impatient.detach()
+                self._close_impatient = weakref.finalize(self, self._impatient.close)
                 self._impatient.exec_driver_sql("PRAGMA busy_timeout=0")
             self._timed_commit(self._impatient, [(work, future)])
             future.set_result(None)
         except BaseException as error:
-            connection, self._impatient = self._impatient, None
-            if connection is not None:
-                connection.close()  # This rolls back.
+            self._impatient = None
+            self._close_impatient()  # This rolls back.
             if not isinstance(error, Exception):
                 raise
             if isinstance(error, DBAPIError) and "locked" in str(error.orig):
