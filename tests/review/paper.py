@@ -89,6 +89,10 @@ def saved(image, kind, **options):
 
 
 class Desk:
+    """Also stands in for the flow, with a model that gives `answers` and then times out."""
+
+    vision = False
+
     def __init__(self, folder):
         self.folder = folder
         self.answers, self.shown = [], []
@@ -102,10 +106,9 @@ class Desk:
 
     def review(self, *files, parser="text", year=None, expect=(), types=None):
         kinds, documents = load_kinds(types), []
-        flow = SimpleNamespace(vision=False, ask_model=self._ask_model)
         for index, data in enumerate(files):
             sha256, pages = self.pages(data, parser)
-            documents += asyncio.run(Examiner(flow, kinds, f"file{index}", sha256).examine(pages))
+            documents += asyncio.run(Examiner(self, kinds, f"file{index}", sha256).examine(pages))
         assemble.settle(documents, [], kinds, year)
         added = totals.run(assemble.values_to_add(documents, kinds))
         return SimpleNamespace(
@@ -114,7 +117,10 @@ class Desk:
             rules=[question["rule"] for question in assemble.questions(documents, list(expect), kinds)],
         )
 
-    async def _ask_model(self, step, question, *, data, schema, **options):
+    async def step(self, name, tool, **arguments):
+        return ""
+
+    async def ask_model(self, step, question, *, data, schema, **options):
         self.shown.append(data)
         if not self.answers:
             raise remit.StepError(step, "model", "timeout", "It timed out.")

@@ -1,7 +1,11 @@
+import asyncio
+from dataclasses import replace
+
 import pytest
 from review.paper import bill, form, form_1099, pdf, text, w2
 
 import remit
+from remit.review.examine import Examiner
 from remit.review.kinds import load_kinds
 
 WITHHELD = "4 Federal income tax withheld"
@@ -90,6 +94,18 @@ def test_a_box_with_a_scribble_is_not_blank(desk):
 def test_doubtful_wages_are_flagged_with_their_rule(desk, page, rules):
     found = desk.review(pdf(page))
     assert ("wages" in dict(found.totals), found.rules) == (False, rules)
+
+
+@pytest.mark.parametrize(
+    ("vision", "answer", "status"),
+    [(True, "$50,000.00", "accepted"), (True, "58,000.00", "review"), (False, "", "review")],
+)
+def test_unclear_print_is_accepted_only_if_a_model_that_sees_it_reads_the_same(desk, vision, answer, status):
+    sha256, (page,) = desk.pages(pdf(w2()))
+    blurred = replace(page, scanned=True, lines=[replace(line, sure="50," not in line.text) for line in page.lines])
+    desk.vision, desk.answers = vision, [answer]
+    (document,) = asyncio.run(Examiner(desk, load_kinds(), "w2", sha256).examine([blurred]))
+    assert (document.fields["wages"].status, desk.shown) == (status, [None] * vision)
 
 
 def test_hidden_text_is_not_part_of_the_document(desk):

@@ -189,6 +189,15 @@ def test_a_text_layer_that_makes_no_sense_gives_way_to_ocr(tmp_path):
 
 
 @pytest.mark.model
+def test_what_is_salvaged_from_a_torn_picture_is_held_for_review(tmp_path):
+    whole = saved(picture(pdf(bill("Tea|$3.50", "Total|$3.50", title="Receipt"))), "JPEG")
+    review(tmp_path, {"torn.jpg": whole[: len(whole) * 3 // 4]})
+    (document,) = packet(tmp_path)["documents"]
+    assert (document["fields"]["total"]["value"], totals(tmp_path)) == ("3.50", {})
+    assert [question["rule"] for question in packet(tmp_path)["questions"]] == ["damaged"]
+
+
+@pytest.mark.model
 def test_the_command_reviews_the_examples_on_a_real_model(shell):
     shown = shell("review", EXAMPLES, "--out", "out", "--model", "local/HuggingFaceTB/SmolLM2-360M-Instruct").stdout
     documents = packet(shell.folder)["documents"]

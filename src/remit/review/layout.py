@@ -2,9 +2,11 @@
 
 import re
 import unicodedata
+from bisect import bisect
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cache, cached_property
+from operator import attrgetter
 from typing import Any
 
 from remit.review.documents import Box
@@ -27,6 +29,7 @@ def _base(letter: str) -> str:
 @cache
 def compiled(pattern: str) -> re.Pattern[str]:
     """Case and accents do not count, and a space is optional, because OCR drops them."""
+    pattern = unicodedata.normalize("NFC", pattern)
     loose = re.sub(r"(\[(?:\\.|[^\]])*\])|\\.| [?*+]?", lambda m: r"\s*" if m[0][0] == " " else m[0], fold(pattern))
     return re.compile(loose, re.IGNORECASE)
 
@@ -66,7 +69,7 @@ class Line:
     def x(self) -> float:
         return (self.left + self.right) / 2
 
-    @property
+    @cached_property
     def y(self) -> float:
         return (self.top + self.bottom) / 2
 
@@ -86,7 +89,7 @@ class Line:
 @dataclass(frozen=True, eq=False)
 class Page:
     number: int
-    lines: list[Line]
+    lines: list[Line]  # From top to bottom.
     scanned: bool = False
     rules: list[Box] = field(default_factory=list)
     marks: list[Box] = field(default_factory=list)
@@ -103,13 +106,15 @@ class Page:
         return Page(self.number, lines, self.scanned, self.rules, self.marks)
 
     def right_of(self, line: Line) -> list[Line]:
-        row = [other for other in self.lines if other.x > line.right and other.is_level_with(line)]
-        return sorted(row, key=lambda other: other.left)
+        return sorted((other for other in self._row(line) if other.x > line.right), key=lambda other: other.left)
 
     def left_of(self, line: Line) -> list[Line]:
         """Nearest first."""
-        row = [other for other in self.lines if other.x < line.left and other.is_level_with(line)]
-        return sorted(row, key=lambda other: -other.right)
+        return sorted((other for other in self._row(line) if other.x < line.left), key=lambda other: -other.right)
+
+    def _row(self, line: Line) -> list[Line]:
+        start, end = (bisect(self.lines, line.y + rows * line.height, key=attrgetter("y")) for rows in (-2, 2))
+        return [other for other in self.lines[start:end] if other.is_level_with(line)]
 
     def under(self, line: Line, rows: float) -> list[Line]:
         """The lines that start within this many rows below, and overlap it from side to side."""

@@ -85,6 +85,8 @@ async def _examine(flow: remit.Flow, kinds: Kinds, sha256: str, file: str, readi
             documents = await Examiner(flow, kinds, file, sha256).examine(reading.pages)
         except (ArithmeticError, LookupError, ValueError) as error:  # One strange page must not sink the rest.
             return unreadable(f"its layout could not be followed ({type(error).__name__}), so enter it by hand")
+        for document in documents if reading.attempts[-1]["parser"] == "salvage" else []:
+            document.flag("damaged", "the image is damaged, so part of it may be missing")
     else:
         causes = [str(attempt["problem"]) for attempt in reading.attempts]
         cause = next((cause for cause in causes if "text layer" not in cause), causes[0])

@@ -59,19 +59,20 @@ def _is_small_print(page: Page, kinds: Kinds, form: str) -> bool:
 
 
 def _continues(earlier: list[Page], page: Page, kinds: Kinds) -> bool:
-    if other_tax_form([page], []) != other_tax_form(earlier, []):
+    if other_tax_form([page], []) != other_tax_form(earlier[:1], []):
         return False
-    numbers = particulars.number(earlier), particulars.number([page])
+    numbers = particulars.number(earlier[:1]), particulars.number([page])
     if all(numbers):
         return numbers[0] == numbers[1]
     if any(line.says(_LATER_PAGE) for line in page.lines if len(line.text) < 40):
         return True
     rules = [kind.main_field for kind in kinds.values() if kind.main_field.is_sum]
+    labels = {label for rule in rules for label in (rule.label, rule.fallback)}
 
     def has_total(pages: list[Page]) -> bool:
-        return any(labelled(label, pages) for rule in rules for label in (rule.label, rule.fallback))
+        return any(labelled(label, pages) for label in labels)
 
-    if has_total(earlier):
+    if has_total([earlier[0], *earlier[1:][-3:]]):
         return not has_total([page]) and not (is_titled(page, kinds) and entries_of([page]))
     return is_titled(earlier[0], kinds) or not is_titled(page, kinds)
 

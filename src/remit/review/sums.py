@@ -8,7 +8,7 @@ from remit.review.amounts import Amount, amounts_in, is_figures
 from remit.review.documents import Value
 from remit.review.kinds import FieldRule
 from remit.review.labels import Reading, beside, doubt, find_labels, flaw, under, value_of
-from remit.review.layout import Page, compiled, fold
+from remit.review.layout import Page, compiled
 
 _SUBTOTAL = r"sub\W? tota|zwischensumme|sous\W? total|total h\.?t\b|netto|net (total|amount)|imponibile|excl"
 _DEDUCTION = r"discount|coupon|saving|promo|credit|rabatt|remise|descuento|desconto|sconto|korting"
@@ -48,8 +48,8 @@ def entries_of(pages: list[Page]) -> list[Entry]:
 
 
 def _entry(amount: Amount, page: Page) -> Entry:
-    words = [line for line in (amount.line, *page.left_of(amount.line)) if not is_figures(line)]
-    return Entry(amount, amount.value or Decimal(0), page, fold(words[0].text) if words else "")
+    words = (line.plain for line in (amount.line, *page.left_of(amount.line)) if not is_figures(line))
+    return Entry(amount, amount.value or Decimal("0.00"), page, next(words, ""))
 
 
 def labelled(pattern: str | None, pages: list[Page]) -> list[Reading]:
@@ -173,7 +173,7 @@ def _contradiction(
     total: Entry, entries: list[Entry], dues: list[Entry], rivals: list[Entry]
 ) -> tuple[str, str] | None:
     def accounted(pattern: str) -> set[Decimal]:
-        found = [abs(entry.value) for entry in entries if entry.says(pattern)]
+        found = [abs(entry.value) for entry in entries if entry.says(pattern)][-_MAX_TERMS:]
         return {*found, sum(found, Decimal(0))} if found else set()
 
     carried, paid = accounted(_CARRIED_OVER), accounted(_PAYMENT)
@@ -189,11 +189,11 @@ def _contradiction(
     left = {total.value - abs(entry.value) for entry in later if entry.says(_DEDUCTION) and not entry.says("card")}
     if lower := next((entry for entry in later if entry.value in left and not entry.says(_DEDUCTION)), None):
         return "conflict", f"a deduction after the total brings it down to {lower.amount.place.text}"
+    reduced, explained = any(entry.says(_DEDUCTION) or entry.value < 0 for entry in entries), explained | carried
     for entry in entries:
         follows = total.precedes(entry) and len(entry.caption) < 40
-        reduced = entry.precedes(total) and any(other.says(_DEDUCTION) or other.value < 0 for other in entries)
-        rival = follows or (entry.says(_TOTAL) and not reduced)
-        if rival and entry.value > total.value and entry.value not in explained | carried and not entry.says(_TENDERED):
+        rival = follows or (entry.says(_TOTAL) and not (reduced and entry.precedes(total)))
+        if rival and entry.value > total.value and entry.value not in explained and not entry.says(_TENDERED):
             return "conflict", f"the total is {total.amount.place.text}, but {entry.amount.place.text} is larger"
     return None
 

@@ -52,7 +52,7 @@ class _Unpacker:
         if path.stat().st_size > MAX_FILE_BYTES:
             return [_entry(name, sha256, _TOO_LARGE)]
         if not (WORK / sha256).exists():  # Parsers are given the hash, so no file's name reaches them.
-            os.link(path, WORK / sha256)
+            (WORK / sha256).symlink_to(".." / path)
         return [_entry(name, sha256)]
 
     def _unzip(self, name: str, path: Path, sha256: str, depth: int) -> list[Entry] | None:
