@@ -122,7 +122,7 @@ def test_a_correction_is_recalculated_journaled_and_bound_by_the_sign_off(shell,
 
 
 def test_a_reviewer_can_enter_an_unreadable_form_and_no_other_edit_signs(tmp_path):
-    workflow, run = review(tmp_path, {"lost.pdf": b""})
+    workflow, run = review(tmp_path, {"lost.pdf": b"", "other.pdf": b""})
 
     def edited(run, **changes):
         run.approvals[0].approve(edit=run.approvals[0].arguments | changes)
@@ -135,6 +135,7 @@ def test_a_reviewer_can_enter_an_unreadable_form_and_no_other_edit_signs(tmp_pat
         if field == "type":
             run = edited(run, correction={"file": "lost.pdf", "field": "status", "value": "ignored"})
     assert totals(tmp_path) == {"mortgage_interest": "12.00"}
+    assert [(each["file"], each["rule"]) for each in packet(tmp_path)["questions"]] == [("in/other.pdf", "empty")]
 
 
 def test_a_late_document_is_added_without_redoing_the_rest(shell, server):

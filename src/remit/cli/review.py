@@ -50,6 +50,8 @@ def review(
     from remit.runtime.start import Order, local_user
 
     _check_writable(out := out.absolute())
+    if not (files := _most_files(paths)) and all(path.is_dir() for path in paths):
+        raise UsageError(f"There are no files in {paths[0]}. Check the path.")
     home = Home()
     earlier = _earlier_review(home, out)
     if add and earlier is None:
@@ -57,7 +59,7 @@ def review(
     arguments = _settings(year, expect, types, earlier.started.input if add and earlier else {})
     arguments |= {"out": str(out), "earlier": earlier and _packet_of(earlier), "add": add, "skip": _own(paths, out)}
     setup = setup_of(review_documents.using(model=model, sandbox=sandbox))
-    setup = replace(setup, amended=amended(setup.profile, budget=budget_for(_most_files(paths))))
+    setup = replace(setup, amended=amended(setup.profile, budget=budget_for(files)))
     order = Order(arguments, inputs=paths)
     summary = drive(lambda observer: runs.start(home, setup, order, observer), LiveView(stream_text=False))
     if earlier is not None and earlier.status == "waiting" and summary["status"] == "waiting":

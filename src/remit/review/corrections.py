@@ -29,7 +29,7 @@ class Correction(BaseModel):
 
     def is_about(self, document: Document) -> bool:
         """By content, so that it follows a renamed file and never passes to a replaced one."""
-        same_file = self.sha256 == document.sha256 and (self.sha256 is not None or self.document == document.id)
+        same_file = self.sha256 == document.sha256 and (document.has_content or self.document == document.id)
         return same_file and self.part == document.part
 
 

@@ -57,7 +57,7 @@ def compare(documents: list[Document], kinds: Kinds, settled: set[str]) -> None:
     kept: dict[str, list[Document]] = defaultdict(list)
     # Of several copies, the one that was read best counts.
     for document in sorted(documents, key=lambda each: (each.id not in settled, _trouble(each))):
-        if document.status == "duplicate" or document.sha256 is None or document.has("empty"):
+        if document.status == "duplicate" or not document.has_content:
             continue
         original = first_with.setdefault((document.sha256, document.part), document)
         if original is not document:

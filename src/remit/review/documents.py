@@ -1,5 +1,6 @@
 """What the review finds in a file."""
 
+import hashlib
 from decimal import Decimal
 from typing import Any, Literal
 
@@ -62,6 +63,11 @@ class Document(BaseModel):
     problems: list[Problem] = []
     attempts: list[dict[str, str | None]] = []
     model_replies: list[dict[str, Any]] = []
+
+    @property
+    def has_content(self) -> bool:
+        """Otherwise its hash does not tell it from any other file."""
+        return self.sha256 not in (None, hashlib.sha256().hexdigest())
 
     def flag(self, rule: str, text: str, *, holds: bool = True) -> None:
         self.problems.append(Problem(rule=rule, text=text, holds=holds))
