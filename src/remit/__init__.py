@@ -66,8 +66,8 @@ if not TYPE_CHECKING:  # Hidden from type checkers, so that they report a misspe
     __all__ = sorted(_MODULES)
 
     def __getattr__(name: str) -> Any:
-        if name == "testing":
-            return import_module("remit.testing")
+        if name in ("privacy", "server", "testing"):
+            return import_module(f"remit.{name}")
         if name not in _MODULES:
             raise AttributeError(f"module 'remit' has no attribute {name!r}")
         globals()[name] = getattr(import_module(f"remit.{_MODULES[name]}"), name)

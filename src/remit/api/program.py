@@ -14,7 +14,7 @@ from remit.core.state import RunState
 from remit.core.threads import run_blocking
 from remit.core.tool import Tool
 from remit.runtime import runs
-from remit.runtime.home import StrPath
+from remit.runtime.home import Home, StrPath
 from remit.runtime.runs import Observer
 from remit.runtime.setup import Setup
 from remit.runtime.start import Order
@@ -61,6 +61,10 @@ class Program:
 
 def setup_of(program: Program) -> Setup:
     return program._setup
+
+
+def home_of_program(program: Program) -> Home:
+    return home_of(program._runtime)
 
 
 def split_tools(tools: Iterable[ToolRef]) -> tuple[list[Tool], list[str]]:

@@ -10,7 +10,7 @@ from remit.runtime import runs
 from remit.runtime.decisions import person
 from remit.runtime.erase import erase
 from remit.runtime.home import Home, StrPath, default_home
-from remit.runtime.summary import pending_waits, summary_of
+from remit.runtime.summary import APPROVAL_KINDS, pending_waits, summary_of
 
 
 class Runtime:
@@ -30,7 +30,7 @@ class Runtime:
         """The pending approvals and sign-offs of every run, oldest first."""
         journal = self._home.journal
         waits = pending_waits(journal, tenant)
-        return [Approval(**wait, _journal=journal) for wait in waits if wait["kind"] in ("approval", "sign_off")]
+        return [Approval(**wait, _journal=journal) for wait in waits if wait["kind"] in APPROVAL_KINDS]
 
     def cancel(self, run_id: str, *, by: str | None = None) -> Run:
         run_blocking(runs.cancel(self._home, run_id, person(by)))

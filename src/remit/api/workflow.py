@@ -105,6 +105,7 @@ def workflow(
             mounts=mounts,
             deps=deps,
             workflow=function,
+            kind="workflow",
             workflow_origin=origin,
         )
         return Workflow(setup, None)

@@ -2,7 +2,20 @@
 
 import typer
 
-from remit.cli import deciding, doctor, inspecting, memory, models, policy, proving, review, running, sandboxes, secrets
+from remit.cli import (
+    deciding,
+    doctor,
+    inspecting,
+    memory,
+    models,
+    policy,
+    proving,
+    review,
+    running,
+    sandboxes,
+    secrets,
+    serving,
+)
 
 app = typer.Typer(
     help="Run AI agents that have real side effects. Exit status: 0 done, 1 failed, 2 bad input, 3 waiting.",
@@ -32,6 +45,7 @@ for command in (
     proving.verify,
     proving.erase,
     models.models,
+    serving.serve,
     doctor.doctor,
 ):
     app.command()(command)
@@ -39,3 +53,4 @@ app.add_typer(policy.app, name="policy")
 app.add_typer(memory.app, name="memory")
 app.add_typer(sandboxes.app, name="sandbox")
 app.add_typer(secrets.app, name="secret")
+app.add_typer(serving.tokens, name="token")

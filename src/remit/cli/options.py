@@ -15,3 +15,4 @@ By = Annotated[str | None, Option(metavar="NAME", help="Who decides. The default
 Mounts = Annotated[list[Path] | None, Option("--mount", metavar="PATH", help="Let the sandbox read this toolchain.")]
 AllowHosts = Annotated[list[str] | None, Option("--allow-host", metavar="HOST", help="Let the sandbox reach this.")]
 DownloadHosts = Annotated[list[str] | None, Option("--download-host", metavar="HOST", help="The same, for a mirror.")]
+Server = Annotated[str | None, Option(metavar="URL", help="Use this `remit serve`, with REMIT_TOKEN.")]

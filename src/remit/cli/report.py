@@ -45,7 +45,9 @@ def print_wait(wait: dict[str, Any], *, progress: bool = True) -> None:
     if wait["kind"] == "question":
         say(f"\nQuestion: {wait['question']}", "yellow", progress=progress)
         return
-    title = {"approval": "Approval needed", "sign_off": "Sign-off needed", "doubt": "In doubt"}[wait["kind"]]
+    title = {"approval": "Approval needed", "sign_off": "Sign-off needed", "doubt": "In doubt", "plan": "Plan"}[
+        wait["kind"]
+    ]
     say(f"\n{title}: {wait['tool']}", "bold yellow", progress=progress)
     for name, value in wait["arguments"].items():
         if isinstance(value, str) and "\n" in value:

@@ -3,17 +3,18 @@
 import json
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, cast
 
 import typer
 from typer import Argument, Option
 
-from remit.cli.options import AllowHosts, DownloadHosts, Json, Mounts, SandboxName
+from remit.cli.options import AllowHosts, DownloadHosts, Json, Mounts, SandboxName, Server
 from remit.cli.output import one_line, print_json, print_table, say
 from remit.core.errors import UsageError
 
 if TYPE_CHECKING:
     from remit.api.sandbox import Sandbox
+    from remit.cli.remote import Remote
     from remit.sandbox.changes import Change
 
 app = typer.Typer(help="Keep workspaces, and run commands in them.", no_args_is_help=True, rich_markup_mode=None)
@@ -23,6 +24,19 @@ Name = Annotated[str | None, Option("--name", metavar="NAME", help="A name to us
 ProfileFile = Annotated[str | None, Option("--profile", metavar="REF", help="Gives its network, limits and secrets.")]
 Paths = Annotated[list[str] | None, Argument(help="Only these files or folders of the workspace.")]
 To = Annotated[Path | None, Option(metavar="DIR", help="A folder to use instead of the one that was copied.")]
+_REMOTE_COMMANDS = ("create", "exec", "upload", "download", "snapshot", "get", "list", "delete")
+_remote: "Remote | None" = None
+
+
+@app.callback()
+def choose_machine(context: typer.Context, server: Server = None) -> None:
+    global _remote
+    if server is not None:
+        from remit.cli.remote import Remote
+
+        if context.invoked_subcommand not in _REMOTE_COMMANDS:
+            raise UsageError(f"With --server, the commands are: {', '.join(_REMOTE_COMMANDS)}.")
+        _remote = Remote(server)
 
 
 @app.command()
@@ -41,6 +55,11 @@ def create(
     as_json: Json = False,
 ) -> None:
     """Make a sandbox, and print its id."""
+    if _remote is not None:
+        if any((name, profile, files, git, ref, mounts, allow_hosts, download_hosts, setup, sandbox != "auto")):
+            raise UsageError("A sandbox on a server starts empty, with the server's settings. Leave out the options.")
+        info = _remote.json("POST", "/v1/sandboxes")
+        return print_json(info) if as_json else say(info["id"])
     from remit.api.sandbox import Sandbox
 
     made = Sandbox.create(
@@ -57,7 +76,7 @@ def create(
         on_output=lambda stream, piece: _pass_on("stderr", piece),
         backend=sandbox,
     )
-    print_json(made.info()) if as_json else say(made.id)
+    return print_json(made.info()) if as_json else say(made.id)
 
 
 @app.command("exec")
@@ -145,7 +164,9 @@ def get(
     from remit.runtime.sandboxes.snapshots import find_snapshot, provenance_report
     from remit.runtime.start import DEFAULT_TENANT
 
-    if sandbox.startswith("snap_"):
+    if _remote is not None:
+        facts = _find(sandbox).info()
+    elif sandbox.startswith("snap_"):
         facts = vars(find_snapshot(Home(), DEFAULT_TENANT, sandbox))
     else:
         facts = provenance_report(box_of(_find(sandbox))) if profile else _find(sandbox).info()
@@ -162,7 +183,11 @@ def list_sandboxes(
     from remit.runtime.sandboxes.snapshots import list_snapshots
     from remit.runtime.start import DEFAULT_TENANT
 
-    if snapshots:
+    if _remote is not None:
+        if snapshots:
+            raise UsageError("--snapshots does not work with --server. Leave it out.")
+        found = _remote.json("GET", "/v1/sandboxes")
+    elif snapshots:
         found = [vars(each) for each in list_snapshots(Home(), DEFAULT_TENANT)]
     else:
         found = [lifecycle.describe(box) for box in registry.list_boxes(Home(), DEFAULT_TENANT)]
@@ -218,7 +243,7 @@ def delete(
     from remit.runtime.sandboxes.snapshots import delete_snapshot
     from remit.runtime.start import DEFAULT_TENANT
 
-    if sandbox.startswith("snap_"):
+    if sandbox.startswith("snap_") and _remote is None:
         delete_snapshot(Home(), DEFAULT_TENANT, deleted := sandbox)
     else:
         (box := _find(sandbox)).delete(discard=discard)
@@ -238,6 +263,10 @@ def collect(as_json: Json = False) -> None:
 
 
 def _find(reference: str) -> "Sandbox":
+    if _remote is not None:
+        from remit.cli.remote import RemoteSandbox
+
+        return cast("Sandbox", RemoteSandbox(_remote, reference))
     from remit.api.sandbox import Sandbox
 
     return Sandbox.get(reference)

@@ -15,7 +15,8 @@ from remit.core.trust import Trust
 
 # Never in exponent form, however small.
 Usd = Annotated[Decimal, PlainSerializer(lambda amount: f"{amount:f}", str, when_used="json")]
-WaitKind = Literal["approval", "question", "doubt", "sign_off"]
+WaitKind = Literal["approval", "question", "doubt", "sign_off", "plan"]
+RunKind = Literal["agent", "workflow", "sandbox", "call", "completion"]
 Outcome = Literal["approved", "edited", "rejected", "answered", "done", "not_done", "expired", "withdrawn"]
 
 
@@ -54,6 +55,12 @@ class Root(Frozen):
 
     run: str
     thread: str
+
+
+class Account(Frozen):
+    """Marks a run that a server took. It is charged to its tenant, and to this key."""
+
+    key: str | None = None
 
 
 class Launch(Frozen):
@@ -95,8 +102,10 @@ class RunStarted(Event):
     parent: str | None = None
     retry_of: str | None = None
     root: Root | None = None
+    account: Account | None = None
+    request: str | None = None  # The caller's idempotency key.
     attributes: dict[str, Any] = Field(default_factory=dict)  # What the caller says of the user, for the policy.
-    kind: Literal["agent", "workflow", "sandbox"] = "agent"
+    kind: RunKind = "agent"
     input: Any = None  # An agent's prompt, or a workflow's arguments.
     inputs: tuple[Input, ...] = ()
     profile: dict[str, Any]
@@ -258,6 +267,7 @@ class WaitOpened(Event):
     definition: str | None = None  # The digest of the tool's definition as the person is asked about it.
     expires_at: int | None = None
     preview: str | None = None
+    role: str | None = None  # Whoever approves must hold this.
 
 
 class WaitClosed(Event):
@@ -280,6 +290,14 @@ class MemoryStored(Event):
     trust: Trust
     confidential: bool = False
     expires_at: int
+
+
+class FollowupScheduled(Event):
+    type = "followup.scheduled"
+    followup: str
+    thread: str
+    title: str
+    due: int
 
 
 class ContextShortened(Event):

@@ -28,8 +28,10 @@ class ToolSpec:
     vouches: tuple[str, ...] = ()
     timeout: float | None = None
     cost_usd: str | None = None  # For each start, as a decimal.
+    # {"argument", "values", "role"}: with one of these values the call always asks, and only that role may approve.
+    needs_role: dict[str, Any] = field(default_factory=dict)
     # Set on Remit's own tools that do nothing except wait for a person.
-    waits_for: Literal["question", "sign_off"] | None = None
+    waits_for: Literal["question", "sign_off", "plan"] | None = None
 
     def definition(self) -> dict[str, Any]:
         """Unset fields are left out, so that a field added later changes no stored digest."""
@@ -41,6 +43,10 @@ class ToolSpec:
         fields: dict[str, Any] = {"description": "", "schema": {}}
         fields |= {name: tuple(value) if isinstance(value, list) else value for name, value in definition.items()}
         return cls(**fields)
+
+    def role_for(self, arguments: dict[str, Any]) -> str | None:
+        rule = self.needs_role
+        return str(rule["role"]) if rule and arguments.get(rule["argument"]) in rule["values"] else None
 
     @cached_property
     def digest(self) -> str:

@@ -27,6 +27,7 @@ CALL_MOVES: dict[CallStatus, frozenset[CallStatus]] = {
 WAIT_OUTCOMES: dict[str, frozenset[str]] = {
     "approval": frozenset({"approved", "edited", "rejected", "expired", "withdrawn"}),
     "sign_off": frozenset({"approved", "edited", "rejected", "expired", "withdrawn"}),
+    "plan": frozenset({"approved", "edited", "rejected", "expired", "withdrawn"}),
     "question": frozenset({"answered", "rejected", "expired", "withdrawn"}),
     "doubt": frozenset({"done", "not_done"}),
 }

@@ -14,7 +14,9 @@ def valid_consent(call: Call, spec: ToolSpec) -> Wait | None:
     wait = call.consent
     if wait is None or not wait.granted or is_stale(wait, spec):
         return None
-    return wait
+    # An edit may have turned the call into one that its editor could not have approved.
+    role = spec.role_for(call.arguments)
+    return wait if role is None or (wait.closed is not None and role in wait.closed.roles) else None
 
 
 def is_stale(wait: Wait, spec: ToolSpec | None) -> bool:
@@ -22,9 +24,11 @@ def is_stale(wait: Wait, spec: ToolSpec | None) -> bool:
     return spec is None or wait.opened.definition != spec.digest or wait.expired(now_ms())
 
 
-def check_approver(decision: WaitClosed, requester: str, settings: Approvals) -> None:
+def check_approver(asked: WaitOpened, decision: WaitClosed, requester: str, settings: Approvals) -> None:
     """Anyone may say no, or answer a question. Letting a call go ahead may need a role, or a second person."""
-    if decision.outcome in ("approved", "edited", "done", "not_done"):
+    if decision.outcome in ("approved", "edited", "done", "not_done") and asked.kind != "plan":
+        if asked.role is not None and asked.role not in decision.roles:
+            raise ForbiddenError(f"This needs someone with the role {asked.role}. Ask one of them.")
         if settings.roles and not set(settings.roles) & set(decision.roles):
             raise ForbiddenError(f"This needs someone with the role {' or '.join(settings.roles)}. Ask one of them.")
         if settings.separate_approver and decision.by.strip().casefold() == requester.strip().casefold():
@@ -42,7 +46,7 @@ def rejected_before(call: Call, state: RunState) -> CallRefused | None:
 
 def ask(call: Call, spec: ToolSpec, verdict: Verdict, settings: Approvals) -> WaitOpened:
     reason = verdict.reason
-    if call.consent is not None:
+    if call.consent is not None and is_stale(call.consent, spec):
         changed = call.consent.opened.definition != spec.digest
         why = "The tool's definition changed" if changed else "The earlier request expired"
         reason = f"{why}, so this is asked again. {reason}".strip()
@@ -54,5 +58,6 @@ def ask(call: Call, spec: ToolSpec, verdict: Verdict, settings: Approvals) -> Wa
         rule=verdict.rule,
         reason=reason,
         definition=spec.digest,
+        role=spec.role_for(call.arguments),
         expires_at=None if asks_question else now_ms() + int(settings.expiry_seconds * 1000),
     )

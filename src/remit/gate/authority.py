@@ -51,7 +51,7 @@ class Authority:
         return [tool for tool in self.granted.values() if tool.spec.waits_for != "sign_off"]
 
     def _grants(self, tool: Tool, passed: bool) -> bool:
-        if tool.spec.waits_for == "sign_off":  # It can only add a person's say, so nothing withdraws it.
+        if tool.spec.waits_for in ("sign_off", "plan"):  # It can only add a person's say, so nothing withdraws it.
             return passed
         name = tool.spec.name
         return withdrawn_by(self.fields, name) is None and (passed or grants(self.fields, name))

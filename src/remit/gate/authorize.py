@@ -15,7 +15,11 @@ from remit.gate.provenance import guard
 from remit.gate.verdict import Verdict, strictest
 from remit.journal.tallies import Tally
 
-_WAITS = {"question": "The agent has a question.", "sign_off": "The result needs a person's sign-off."}
+_WAITS = {
+    "question": "The agent has a question.",
+    "sign_off": "The result needs a person's sign-off.",
+    "plan": "The agent proposes this plan.",
+}
 
 
 @dataclass(frozen=True)
@@ -90,6 +94,20 @@ def _doubt(case: Case) -> Verdict | None:
     return None
 
 
+def _plan(case: Case) -> Verdict | None:
+    if not case.authority.settings.plan or case.spec.effect == "read":
+        return None
+    plans = [wait for wait in case.state.waits.values() if wait.opened.kind == "plan"]
+    if plans and plans[-1].granted:
+        return None
+    return Verdict("deny", "plan", "Nothing may change until a plan is approved. Use submit_plan first.")
+
+
+def _role(case: Case) -> Verdict | None:
+    role = case.spec.role_for(case.call.arguments)
+    return Verdict("ask", "needs_role", f"This needs an approver with the role {role}.") if role else None
+
+
 def _budget(case: Case) -> Verdict | None:
     call, state, budget = case.call, case.state, case.authority.settings.budget
     limit = budget.tool_calls
@@ -101,4 +119,12 @@ def _budget(case: Case) -> Verdict | None:
     return None
 
 
-_CHECKS = {"permission": _permission, "policy": _policy, "provenance": _provenance, "doubt": _doubt, "budget": _budget}
+_CHECKS = {
+    "permission": _permission,
+    "policy": _policy,
+    "provenance": _provenance,
+    "doubt": _doubt,
+    "plan": _plan,
+    "role": _role,
+    "budget": _budget,
+}

@@ -18,7 +18,7 @@ _MAX_ERROR_CHARS = 4_000
 
 def completed(log: RunLog, call: Call, spec: ToolSpec, returned: Any, *, reconciled: bool = False) -> CallFinished:
     trust: Trust = "user" if spec.waits_for == "question" else "trusted" if spec.trusted else "untrusted"
-    if spec.waits_for == "sign_off":
+    if spec.waits_for in ("sign_off", "plan"):
         trust = "control"
     labelled = returned if isinstance(returned, Labelled) else Labelled(returned, trust)
     result, blob = jsonable(labelled.value), None

@@ -12,7 +12,7 @@ from remit.journal.erasure import erase_rows
 from remit.journal.leases import LeaseLostError, holder_columns
 from remit.journal.memories import store_memory
 from remit.journal.prepared import Prepared
-from remit.journal.schema import blob_refs, events, runs, seals, threads, waits
+from remit.journal.schema import blob_refs, events, followups, runs, seals, threads, waits
 
 _AT_HEAD = runs.update().where((runs.c.id == bindparam("run")) & (runs.c.head_seq == bindparam("after")))
 _MOVE = _AT_HEAD.values({name: bindparam(name) for name in ("head_seq", "status", "updated_at")})
@@ -37,7 +37,7 @@ class Append:
     epoch: int | None  # None for a person's decision, which needs no lease.
     release: bool
     premises: Sequence[Callable[[Connection], bool]]
-    update_tallies: Callable[[Connection], None]
+    totals: Sequence[Callable[[Connection], None]]  # Changes to the tables that add up across runs.
 
     def __call__(self, connection: Connection) -> None:
         if not all(holds(connection) for holds in self.premises):
@@ -51,7 +51,8 @@ class Append:
             connection.execute(seals.insert(), owner | {"seq": self.links[-1].seq, "envelope": self.seal})
         for record in self.records:
             self._project(connection, record, owner)
-        self.update_tallies(connection)
+        for update in self.totals:
+            update(connection)
 
     def _move_head(self, connection: Connection) -> None:
         last = self.links[-1]
@@ -75,13 +76,14 @@ class Append:
             raise ConflictError(f"Thread {started.thread} has just had another turn. Send this one again.")
         connection.execute(threads.update().where(this_thread).values(active_run=self.run, turns=started.turn))
         place = {"id": self.run, "thread": started.thread, "turn": started.turn, "parent": started.parent}
+        place |= {"served": started.account is not None, "request": started.request}
         head = {"kind": started.kind, "status": "running", "erased": False, "updated_at": at, "head_seq": 0}
         connection.execute(runs.insert(), owner | place | head | {"lease_epoch": self.epoch} | holder_columns())
 
     def _project(self, connection: Connection, record: ev.Record, owner: dict[str, str]) -> None:
         event = record.event
         if isinstance(event, ev.WaitOpened):
-            row = {"id": event.wait, "kind": event.kind, "pending": True, "opened_at": record.at}
+            row = {"id": event.wait, "kind": event.kind, "pending": True, "announced": False, "opened_at": record.at}
             connection.execute(waits.insert(), owner | row)
         elif isinstance(event, ev.WaitClosed):
             connection.execute(waits.update().where(waits.c.id == event.wait).values(pending=False))
@@ -90,6 +92,10 @@ class Append:
             connection.execute(threads.update().where(this_thread).values(active_run=None))
         elif isinstance(event, ev.MemoryStored):
             store_memory(connection, self.run, self.started, event, record.at)
+        elif isinstance(event, ev.FollowupScheduled):
+            connection.execute(followups.delete().where(followups.c.id == event.followup))  # Its call may run twice.
+            row = {"id": event.followup, "thread": event.thread, "title": event.title, "due": event.due, "fired": False}
+            connection.execute(followups.insert(), owner | row)
         elif isinstance(event, ev.RunErased):
             erase_rows(connection, self.run, record.seq)
         for digest in event.blobs():

@@ -3,6 +3,7 @@
 A lone run on a fast disk commits on its own thread instead, because the hop would cost more than the commit.
 """
 
+import asyncio
 import queue
 import sqlite3
 import threading
@@ -66,6 +67,9 @@ class Database:
 
     def write(self, work: Callable[[Connection], T]) -> T:
         return self.submit(work).result()
+
+    async def awrite(self, work: Callable[[Connection], T]) -> T:
+        return await asyncio.wrap_future(self.submit(work))
 
     def submit(self, work: Callable[[Connection], T]) -> Future[T]:
         """Run `work` atomically. The future resolves once it is on disk, and cannot be cancelled."""

@@ -10,7 +10,7 @@ def erase_rows(connection: Connection, run: str, before_seq: int) -> None:
     """Part of the transaction that appends `run.erased`. Without its salt, a commitment reveals nothing."""
     earlier = (events.c.run == run) & (events.c.seq < before_seq)
     connection.execute(events.update().where(earlier).values(salt=None, body=None))
-    connection.execute(runs.update().where(runs.c.id == run).values(erased=True))
+    connection.execute(runs.update().where(runs.c.id == run).values(erased=True, request=None))
     for table in DERIVED_FROM_RUNS:
         connection.execute(table.delete().where(table.c.run == run))
 

@@ -66,8 +66,10 @@ class Journal:
         rows = self._rows(query if tenant is None else query.where(waits.c.tenant == tenant))
         return list(dict.fromkeys(row.run for row in rows))
 
-    def links(self, run: str, after: int = 0) -> list[Link]:
-        return [Link._make(row) for row in self._rows(_LINKS.where(events.c.run == run, events.c.seq > after))]
+    def links(self, run: str, after: int = 0, limit: int | None = None) -> list[Link]:
+        return [
+            Link._make(row) for row in self._rows(_LINKS.where(events.c.run == run, events.c.seq > after).limit(limit))
+        ]
 
     def records(self, run: str, after: int = 0) -> list[Record]:
         links = self.links(run, after)

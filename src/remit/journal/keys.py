@@ -1,6 +1,7 @@
 """Ed25519 keys, made on first use. Seals and intents have one each; public keys are never deleted."""
 
 import hashlib
+import hmac
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -48,6 +49,10 @@ class KeyStore:
     def public_keys(self, purpose: Purpose) -> PublicKeys:
         """Every key that has ever signed for this purpose here."""
         return parse_public_keys("".join(path.read_text() for path in sorted(self._folder.glob(f"{purpose}-*.pub"))))
+
+    def derived(self, use: str) -> bytes:
+        """A secret for one use, such as signing links. It changes when the keys rotate."""
+        return hmac.digest(self.signing_key("intent").private.private_bytes_raw(), use.encode(), "sha256")
 
     def rotate(self) -> None:
         self._generate("seal", replace=True)

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
+from decimal import Decimal
 
 from sqlalchemy import Connection
 
@@ -13,6 +14,7 @@ from remit.core.ids import now_ms
 from remit.core.state import RunState
 from remit.journal import chain
 from remit.journal.append import Append, StaleError, refer_to_blob
+from remit.journal.charges import CapReachedError, charge_changes
 from remit.journal.journal import Journal, decode_all
 from remit.journal.leases import Lease, LeaseLostError
 from remit.journal.seals import make_seal
@@ -33,6 +35,7 @@ class RunLog:
         self.listeners: list[Callable[[ev.Record], None]] = []
         self._head = chain.GENESIS
         self._durable = 0
+        self._charged = Decimal(0)
         self._staged: list[Staged] = []
         self._premises: list[Callable[[Connection], bool]] = []
         self._committing = asyncio.Lock()
@@ -156,13 +159,18 @@ class RunLog:
         # The lease goes in the same compare-and-swap, so no decision can slip in unseen before it.
         release = at_rest and epoch is not None
         premises, self._premises = self._premises, []
-        tallies = tally_changes(state, records)
-        return Append(self.run, state.started, records, links, state.status, seal, epoch, release, premises, tallies)
+        totals = [tally_changes(state, records)]
+        if state.started.account is not None:
+            totals.append(charge_changes(state, records, self._charged))
+            self._charged = state.committed_usd
+        return Append(self.run, state.started, records, links, state.status, seal, epoch, release, premises, totals)
 
     def _settle(self, written: Future[None], append: Append, batch: list[Staged]) -> None:
         error = written.exception()
-        if isinstance(error, StaleError):
+        if isinstance(error, StaleError | CapReachedError):
             self._rebase(batch + self._staged)
+            if isinstance(error, CapReachedError):
+                raise error
         elif error is not None:
             self._broken = error
             raise error
@@ -184,7 +192,7 @@ class RunLog:
         records = decode_all(self.run, links)
         self.state = RunState.fold(self.run, records)
         self._head, self._durable, self._staged = links[-1].hash, links[-1].seq, []
-        self._premises = []
+        self._premises, self._charged = [], self.state.committed_usd
         if self.lease is not None:
             self.lease.seen = self._durable
         return records

@@ -29,6 +29,8 @@ runs = Table(
     Column("kind", String, nullable=False),
     Column("status", String, nullable=False),
     Column("erased", Boolean, nullable=False),
+    Column("served", Boolean, nullable=False),
+    Column("request", String),
     Column("created_at", BigInteger, nullable=False),
     Column("updated_at", BigInteger, nullable=False),
     Column("head_seq", Integer, nullable=False),
@@ -36,6 +38,8 @@ runs = Table(
     Column("lease_owner", String),
     Column("lease_until", BigInteger),
     Index("runs_by_time", "tenant", "created_at"),
+    Index("runs_by_status", "status"),
+    Index("runs_by_user", "tenant", "user", "kind", "updated_at"),
     Index("runs_by_parent", "parent"),
     Index("runs_by_thread", "tenant", "thread", "turn", unique=True),
 )
@@ -74,6 +78,7 @@ waits = Table(
     Column("run", String, nullable=False),
     Column("kind", String, nullable=False),
     Column("pending", Boolean, nullable=False),
+    Column("announced", Boolean, nullable=False),
     Column("opened_at", BigInteger, nullable=False),
     Index("waits_pending", "pending", "tenant", "opened_at"),
     Index("waits_by_run", "run"),
@@ -133,5 +138,83 @@ secrets = Table(
     Column("set_at", BigInteger, nullable=False),
 )
 
+api_keys = Table(
+    "api_keys",
+    metadata,
+    Column("id", String, primary_key=True),
+    Column("tenant", String, nullable=False),
+    Column("digest", String, nullable=False),
+    Column("identity", Text, nullable=False),
+    Column("expires_at", BigInteger, nullable=False),
+    Column("revoked", Boolean, nullable=False),
+    Index("api_keys_by_digest", "digest"),
+    Index("api_keys_by_tenant", "tenant"),
+)
+
+# An account is a key's id, or "" for the whole tenant. Money is in billionths of a dollar.
+caps = Table(
+    "caps",
+    metadata,
+    Column("tenant", String, primary_key=True),
+    Column("account", String, primary_key=True),
+    Column("nano", BigInteger, nullable=False),
+)
+
+# What is spent or reserved.
+balances = Table(
+    "balances",
+    metadata,
+    Column("tenant", String, primary_key=True),
+    Column("account", String, primary_key=True),
+    Column("month", String, primary_key=True),
+    Column("nano", BigInteger, nullable=False),
+)
+
+# The ledger holds no content, so it outlives an erased run.
+charges = Table(
+    "charges",
+    metadata,
+    Column("run", String, primary_key=True),
+    Column("seq", Integer, primary_key=True),
+    Column("tenant", String, nullable=False),
+    Column("user", String, nullable=False),
+    Column("key", String, nullable=False),
+    Column("month", String, nullable=False),
+    Column("at", BigInteger, nullable=False),
+    Column("model", String, nullable=False),
+    Column("input_tokens", BigInteger, nullable=False),
+    Column("output_tokens", BigInteger, nullable=False),
+    Column("nano", BigInteger),
+    Index("charges_by_month", "tenant", "month"),
+)
+
+followups = Table(
+    "followups",
+    metadata,
+    Column("id", String, primary_key=True),
+    Column("tenant", String, nullable=False),
+    Column("run", String, nullable=False),
+    Column("thread", String, nullable=False),
+    Column("title", Text, nullable=False),
+    Column("due", BigInteger, nullable=False),
+    Column("fired", Boolean, nullable=False),
+    Index("followups_due", "fired", "due"),
+    Index("followups_by_thread", "tenant", "thread"),
+)
+
+uploads = Table(
+    "uploads",
+    metadata,
+    Column("id", String, primary_key=True),
+    Column("tenant", String, nullable=False),
+    Column("user", String, nullable=False),
+    Column("run", String, nullable=False),
+    Column("name", String, nullable=False),
+    Column("digest", String, nullable=False),
+    Column("size", BigInteger, nullable=False),
+    Column("created_at", BigInteger, nullable=False),
+    Index("uploads_by_user", "tenant", "user"),
+)
+
 # Erasing a run deletes its rows from these.
-DERIVED_FROM_RUNS = (waits, tallies, memories)
+DERIVED_FROM_RUNS = (waits, tallies, memories, followups, uploads)

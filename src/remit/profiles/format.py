@@ -110,6 +110,7 @@ class RemitFields(Section):
     provenance: Provenance = Field(default_factory=Provenance)
     approvals: Approvals = Field(default_factory=Approvals)
     memory: Memory = Field(default_factory=Memory)
+    plan: bool = False
     output: OpenMap | None = None
     stop: Stop = Field(default_factory=Stop)
 

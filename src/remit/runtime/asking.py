@@ -19,7 +19,7 @@ from remit.journal.log import RunLog
 from remit.profiles.format import ModelHints
 from remit.runtime.budget import check_budget
 from remit.runtime.setup import Plan
-from remit.runtime.spending import out_of_money, reserve
+from remit.runtime.spending import check_monthly_caps, is_capped, out_of_money, reserve
 
 _CODE_FENCE = re.compile(r"```(?:json)?\s*(.*?)\s*```", re.DOTALL)
 _REASONING_TOKENS = 23_808  # With the default reply, this makes the 32,000 that every reasoning model allows.
@@ -46,6 +46,8 @@ async def _ask(
 ) -> Reply:
     model, usd = plan.model, plan.authority.settings.budget.usd
     limit = None if usd is None else Decimal(usd)
+    if capped := is_capped(log, model):  # The journal holds the cap, against the same reservations.
+        limit = Decimal("Infinity") if limit is None else limit
     wanted = _with_reasoning(request, plan.authority.fields.model)
     request = await _open_request(log, plan, wanted, limit, step)
     began = time.monotonic()
@@ -56,6 +58,8 @@ async def _ask(
         # The failed attempt has been charged, and the reservation must still cover the next.
         if limit is not None and log.state.committed_usd > limit:
             raise out_of_money(log.state, limit, "another attempt could cost more than is left")
+        if capped:
+            check_monthly_caps(log)
         began = time.monotonic()
 
     try:

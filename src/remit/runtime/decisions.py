@@ -19,7 +19,13 @@ from remit.profiles.profile import Profile, remit_fields
 from remit.runtime.start import check_name, local_user
 
 MAX_NOTE_CHARS = 100_000
-_HOW = {"approval": "approve or reject", "sign_off": "approve or reject", "question": "answer", "doubt": "resolve"}
+_HOW = {"question": "answer", "doubt": "resolve"}
+
+
+class ExpiredError(ConflictError):
+    def __init__(self, run: str, wait: str, at: int) -> None:
+        super().__init__(f"{wait} expired at {iso_time(at)}. `remit resume {run}` asks afresh.")
+        self.run = run
 
 
 def person(name: str | None) -> str:
@@ -87,7 +93,9 @@ def _decide(
 
     def choose(state: RunState) -> list[Event]:
         pending = _pending(state, wait, outcome)
-        check_approver(closed, state.started.user, remit_fields(Profile(state.effective["profile"])).approvals)
+        check_approver(
+            pending.opened, closed, state.started.user, remit_fields(Profile(state.effective["profile"])).approvals
+        )
         return [closed] if edit is None else [closed, _edited(state, pending, edit)]
 
     run = journal.run_of_wait(wait)
@@ -100,10 +108,9 @@ def _pending(state: RunState, name: str, outcome: Outcome) -> Wait:
     if wait.closed is not None:
         raise ConflictError(f"{name} is no longer pending: {wait.closed.outcome} by {wait.closed.by}.")
     if outcome not in WAIT_OUTCOMES[wait.opened.kind]:
-        raise UsageError(f"{name} cannot be {outcome}. Use {_HOW[wait.opened.kind]} on it.")
+        raise UsageError(f"{name} cannot be {outcome}. Use {_HOW.get(wait.opened.kind, 'approve or reject')} on it.")
     if outcome != "rejected" and wait.opened.expires_at is not None and wait.expired(now_ms()):
-        when = iso_time(wait.opened.expires_at)
-        raise ConflictError(f"{name} expired at {when}. `remit resume {state.id}` asks afresh.")
+        raise ExpiredError(state.id, name, wait.opened.expires_at)
     return wait
 
 

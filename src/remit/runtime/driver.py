@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Protocol
 
 from remit.core import events as ev
 from remit.core.canonical import clean_text, digest
@@ -17,11 +16,7 @@ from remit.runtime.home import Home
 from remit.runtime.loop import AgentLoop
 from remit.runtime.sandboxes.inputs import deliver_inputs
 from remit.runtime.services import Services
-from remit.runtime.setup import Plan
-
-
-class Engine(Protocol):
-    async def advance(self) -> ev.RunEnded | None: ...
+from remit.runtime.setup import Engine, Plan
 
 
 class Driver:
@@ -76,6 +71,8 @@ class Driver:
                 ev.RunResumed(effective=effective, effective_digest=digest(effective)) if changed else ev.RunResumed()
             )
             gate.recover()
+        if plan.setup.engine is not None:
+            return plan.setup.engine(log, plan, gate, self._on_text)
         if started.kind == "workflow":
             return WorkflowRunner(log, plan, gate, earlier)
         return AgentLoop(log, plan, gate, earlier, self._on_text)

@@ -68,7 +68,15 @@ async def retry(
     setup = replace(setup, profile=Profile(started.profile))
     plan = _plan_for(home, setup, state, state.effective | {"profile": profile.to_dict()})
     arguments = started.input if started.kind == "workflow" else None
-    order = Order(arguments, started.user, started.tenant, started.thread, parent=started.parent, retry_of=run)
+    order = Order(
+        arguments,
+        started.user,
+        started.tenant,
+        started.thread,
+        parent=started.parent,
+        retry_of=run,
+        account=started.account,
+    )
     return await _start(home, plan, order, observer)
 
 
@@ -96,7 +104,7 @@ async def cancel(home: Home, run: str, by: str) -> None:
 
 
 def _plan_for(home: Home, setup: Setup, state: RunState, effective: dict[str, Any]) -> Plan:
-    if (setup.workflow is not None) != (state.started.kind == "workflow"):
+    if setup.kind != state.started.kind:
         raise UsageError(f"{state.id} was started by another kind of program ({state.started.kind}). Use that one.")
     plan = Plan(home, placed_as(setup, effective), effective, state.started.launch.model)
     if missing := [name for name in effective["tools"] if plan.authority.tool(name) is None]:

@@ -2,8 +2,9 @@
 
 import tomllib
 from pathlib import Path
+from typing import Annotated
 
-from pydantic import PositiveFloat, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, ValidationError
 
 from remit.core.errors import UsageError
 from remit.models.config import RoutingSettings
@@ -11,7 +12,18 @@ from remit.profiles.mistakes import list_mistakes
 from remit.profiles.profile import read_text_file
 
 
+class ServerSettings(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True, frozen=True, defer_build=True)
+
+    models: list[str] = []  # Routes that callers may choose, besides the agent's own.
+    cors_origins: list[str] = []
+    requests_per_minute: PositiveInt = 1200
+    webhook_url: Annotated[str, Field(pattern="^https?://")] | None = None
+    webhook_secret_env: str = "REMIT_WEBHOOK_SECRET"
+
+
 class Settings(RoutingSettings):
+    server: ServerSettings = Field(default_factory=ServerSettings.model_construct)
     model: str | None = None
     retention_days: PositiveFloat | None = None
     otel: bool = False

@@ -3,10 +3,10 @@
 import os
 from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Protocol
 
 from remit.core.errors import UsageError
-from remit.core.events import Launch
+from remit.core.events import Launch, RunEnded, RunKind
 from remit.core.messages import Model
 from remit.core.tool import Tool
 from remit.gate.authority import Authority
@@ -18,11 +18,16 @@ from remit.runtime.sandboxes.specs import reaches_out, spec_for
 from remit.runtime.spending import require_prices
 from remit.sandbox.spec import Spec
 from remit.tools.memory import memory_tools
-from remit.tools.people import ASK_USER, SIGN_OFF
+from remit.tools.people import ASK_USER, SIGN_OFF, SUBMIT_PLAN
 from remit.tools.previews import with_preview
 from remit.tools.workspace import WORKSPACE_TOOLS, workspace_tools
 
 EFFECTIVE_VERSION = 1
+
+
+class Engine(Protocol):
+    async def advance(self) -> RunEnded | None:
+        """Go on until the run can end, or (None) has to wait for a person."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +47,9 @@ class Setup:
     workflow_origin: str | None = None
     # Checks an answer further than its JSON Schema can, and raises ValueError.
     check_output: Callable[[str], object] | None = field(default=None, repr=False)
+    # Drives the run in place of the agent loop. It is called with the log, the plan, the gate and a text callback.
+    engine: Callable[..., Engine] | None = None
+    kind: RunKind = "agent"
 
 
 class Plan:
@@ -100,7 +108,7 @@ class Plan:
             sandbox=setup.sandbox,
             tools_file=setup.tools_file,
             workflow=setup.workflow_origin,
-            portable=code_is_named and self.owns_model,
+            portable=code_is_named and self.owns_model and setup.engine is None,
         )
 
 
@@ -117,13 +125,13 @@ def authority_for(setup: Setup, profile: Profile, granted: Collection[str] | Non
 
 def builtin_tools(profile: Profile, sandbox: str) -> list[Tool]:
     in_sandbox = map(with_preview, workspace_tools(confined=sandbox != "none", reaches_out=reaches_out(profile)))
-    return [*in_sandbox, *memory_tools(remit_fields(profile).memory), ASK_USER, SIGN_OFF]
+    return [*in_sandbox, *memory_tools(remit_fields(profile).memory), ASK_USER, SIGN_OFF, SUBMIT_PLAN]
 
 
 def _unhidden_builtins(setup: Setup, profile: Profile) -> list[Tool]:
     """A caller's own tool hides a built-in of the same name."""
     own = {tool.spec.name.lower() for tool in setup.tools}
-    if reserved := own & {ASK_USER.spec.name, SIGN_OFF.spec.name}:
+    if reserved := own & {ASK_USER.spec.name, SIGN_OFF.spec.name, SUBMIT_PLAN.spec.name}:
         raise UsageError(f"The tool name {min(reserved)} is Remit's own. Rename your tool.")
     builtins = builtin_tools(profile, setup.sandbox)
     if unknown := {name.lower() for name in setup.builtins} - {tool.spec.name for tool in builtins}:
@@ -134,7 +142,7 @@ def _unhidden_builtins(setup: Setup, profile: Profile) -> list[Tool]:
 
 def _passed(setup: Setup, profile: Profile) -> list[str]:
     signs_off = setup.workflow is not None or remit_fields(profile).stop.review
-    people = [ASK_USER, SIGN_OFF] if signs_off else [ASK_USER]
+    people = [ASK_USER, *[SIGN_OFF] * signs_off, *[SUBMIT_PLAN] * remit_fields(profile).plan]
     return [*setup.builtins, *(tool.spec.name for tool in (*setup.tools, *people))]
 
 

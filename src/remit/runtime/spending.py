@@ -8,6 +8,8 @@ from remit.core.errors import RunError, UsageError
 from remit.core.messages import DEFAULT_OUTPUT_TOKENS, Model, Request
 from remit.core.money import plain
 from remit.core.state import RunState
+from remit.journal.charges import accounts_of, caps_of, check_caps, month_of
+from remit.journal.log import RunLog
 from remit.runtime.budget import exceeded
 
 # A reply with less room than this would be paid for and then cut off.
@@ -19,6 +21,27 @@ def require_prices(model: Model) -> None:
         table = f'[models."{unknown[0]}"] price = {{input = 1.25, output = 10}}'
         step = f"Give its dollars per million tokens in config.toml, as in {table}, or remove budget.usd."
         raise UsageError(f"The run has a dollar budget, but the price of {unknown[0]} is not known. {step}")
+
+
+def is_capped(log: RunLog, model: Model) -> bool:
+    """Whether a monthly cap applies. A model with no known price cannot be held to one, so it is refused."""
+    started = log.state.started
+    if started.account is None:
+        return False
+    with log.journal.database.read() as connection:
+        capped = bool(caps_of(connection, started.tenant, accounts_of(started)))
+    if capped and None in model.prices.values():
+        step = "Give its price in config.toml, or lift the cap."
+        raise RunError(
+            "budget", "unknown_price", f"There is a monthly cap, and {model.route} has no known price. {step}"
+        )
+    return capped
+
+
+def check_monthly_caps(log: RunLog) -> None:
+    started = log.state.started
+    with log.journal.database.read() as connection:
+        check_caps(connection, started.tenant, accounts_of(started), month_of(log.state.started_at))
 
 
 def reserve(

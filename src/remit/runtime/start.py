@@ -7,7 +7,7 @@ from typing import Any
 
 from remit.core.canonical import canonical, digest
 from remit.core.errors import UsageError
-from remit.core.events import RunStarted
+from remit.core.events import Account, RunStarted
 from remit.core.ids import new_id
 from remit.core.results import jsonable
 from remit.journal.append import check_thread_is_free
@@ -34,6 +34,9 @@ class Order:
     parent: str | None = None
     retry_of: str | None = None
     attributes: Mapping[str, Any] | None = None
+    account: Account | None = None
+    request: str | None = None
+    labels_from: str | None = None  # An unrelated run whose trust labels this one takes on.
 
 
 def local_user() -> str:
@@ -55,7 +58,7 @@ async def start_run(home: Home, plan: Plan, order: Order) -> RunLog:
     tenant = check_name(DEFAULT_TENANT if order.tenant is None else order.tenant, "tenant")
     user = check_name(local_user() if order.user is None else order.user, "user")
     thread = check_name(new_id("thr") if order.thread is None else order.thread, "thread")
-    if plan.setup.workflow is None and order.retry_of is None:
+    if plan.setup.kind == "agent" and order.retry_of is None:
         _check_prompt(order.input)
     turn = 1
     if order.thread is not None and (known := journal.thread(tenant, thread)):
@@ -65,6 +68,9 @@ async def start_run(home: Home, plan: Plan, order: Order) -> RunLog:
     ancestor = journal.state(forebear) if (forebear := order.retry_of or order.parent) else None
     if ancestor is not None:  # A subagent's prompt was written under its parent's labels.
         earlier.append(ancestor)
+    if order.labels_from is not None:
+        earlier.append(journal.state(order.labels_from))
+    account = order.account or (ancestor.started.account if ancestor else None)
     effective = plan.effective()
     home.secrets.mask_all()
     if journal.masker.finds(canonical(effective).decode()):
@@ -81,7 +87,9 @@ async def start_run(home: Home, plan: Plan, order: Order) -> RunLog:
             retry_of=order.retry_of,
             root=ancestor.root if ancestor else None,
             attributes=ancestor.started.attributes if ancestor else jsonable(order.attributes or {}),
-            kind="agent" if plan.setup.workflow is None else "workflow",
+            kind=plan.setup.kind,
+            account=account,
+            request=order.request,
             input=jsonable(order.input),
             inputs=tuple(inputs),
             profile=profile.to_dict(),

@@ -6,6 +6,8 @@ from remit.core.ids import iso_time
 from remit.core.state import Call, RunState, Wait
 from remit.journal.journal import ErasedError, Journal
 
+APPROVAL_KINDS = ("approval", "sign_off", "plan")
+
 
 def summarize(state: RunState) -> dict[str, Any]:
     started, ended = state.started, state.ended
@@ -18,7 +20,7 @@ def summarize(state: RunState) -> dict[str, Any]:
         "profile": started.profile_digest,
         "failure": ended.failure.model_dump() if ended and ended.failure else None,
         "calls": [_call(call) for call in state.calls.values()],
-        "approvals": [describe_wait(state, wait) for wait in waits if wait.opened.kind in ("approval", "sign_off")],
+        "approvals": [describe_wait(state, wait) for wait in waits if wait.opened.kind in APPROVAL_KINDS],
         "questions": [describe_wait(state, wait) for wait in waits if wait.opened.kind == "question"],
         "usage": {
             "turns": state.replies,
@@ -51,7 +53,9 @@ def summary_of(journal: Journal, run: str, tenant: str | None = None) -> dict[st
 def describe_wait(state: RunState, wait: Wait) -> dict[str, Any]:
     opened, call = wait.opened, state.calls[wait.opened.call]
     if opened.kind == "question":
-        return {"id": opened.wait, "run": state.id, "kind": opened.kind, "question": call.arguments["question"]}
+        asked = {"question": call.arguments["question"], "fields": call.arguments.get("fields", [])}
+        return {"id": opened.wait, "run": state.id, "kind": opened.kind, **asked}
+    plans = sum(earlier.opened.kind == "plan" for earlier in state.waits.values())
     return {
         "id": opened.wait,
         "run": state.id,
@@ -59,7 +63,7 @@ def describe_wait(state: RunState, wait: Wait) -> dict[str, Any]:
         "call": call.id,
         "tool": call.tool,
         "arguments": call.arguments,
-        "reason": opened.reason,
+        "reason": opened.reason + (f" Revision {plans}." if opened.kind == "plan" else ""),
         "rule": opened.rule,
         "preview": opened.preview,
         "expires_at": None if opened.expires_at is None else iso_time(opened.expires_at),

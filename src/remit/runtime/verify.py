@@ -149,7 +149,9 @@ def _check_authority(state: RunState, started: ev.CallStarted, keys: PublicKeys)
     _expect(claims.get("approval") == asked.wait, "the intent names another approval")
     _expect(asked.definition == digest(state.effective["tools"][call.tool]), "another definition was approved")
     assert consent.closed is not None
-    check_approver(consent.closed, state.started.user, remit_fields(Profile(state.effective["profile"])).approvals)
+    check_approver(
+        asked, consent.closed, state.started.user, remit_fields(Profile(state.effective["profile"])).approvals
+    )
     _expect(not consent.expired(claims["iat"] * 1000), "the approval had expired")
 
 

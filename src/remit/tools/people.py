@@ -14,6 +14,52 @@ async def _signature(arguments: dict[str, Any], invocation: Invocation) -> str:
     return f"Signed off by {invocation.decided_by}."
 
 
+async def _plan_accepted(arguments: dict[str, Any], invocation: Invocation) -> str:
+    return f"Approved by {invocation.decided_by}. Carry it out."
+
+
+def form_schema(fields: list[dict[str, Any]]) -> dict[str, Any]:
+    """What an answer to `ask_form` must look like."""
+    return parameters(
+        {
+            f["name"]: {"enum": f.get("options", [])} if f["type"] == "select" else {"type": _TYPES[f["type"]]}
+            for f in fields
+        }
+    )
+
+
+_TYPES = {"text": "string", "number": "number", "boolean": "boolean"}
+_FIELD = {
+    "anyOf": [
+        parameters({"name": NAME, "type": {"enum": list(_TYPES)}}),
+        parameters(
+            {"name": NAME, "type": {"const": "select"}, "options": {"type": "array", "items": NAME, "minItems": 1}}
+        ),
+    ]
+}
+
+ASK_FORM = Tool(
+    ToolSpec(
+        "ask_form",
+        "Ask the user to fill in some typed fields.",
+        parameters({"question": NAME, "fields": {"type": "array", "items": _FIELD, "minItems": 1, "maxItems": 20}}),
+        "read",
+        waits_for="question",
+    ),
+    _answer,
+)
+
+SUBMIT_PLAN = Tool(
+    ToolSpec(
+        "submit_plan",
+        "Submit your plan for approval before you change anything. If it is sent back, revise it and submit it again.",
+        parameters({"title": NAME, "plan": NAME}),
+        "read",
+        waits_for="plan",
+    ),
+    _plan_accepted,
+)
+
 ASK_USER = Tool(
     ToolSpec(
         "ask_user",

@@ -105,7 +105,7 @@ def _beginning(box: Box) -> ev.RunStarted:
     effective |= {"sandbox": record.backend, "sandbox_id": box.id, "mounts": record.mounts}
     return ev.RunStarted(
         tenant=box.tenant,
-        user=local_user(),
+        user=record.owner or local_user(),
         thread=f"{box.id}/{new_id('use')}",
         parent=box.id if box.thread else None,  # So that erasing a run erases what was done in its workspace.
         kind="sandbox",

@@ -24,6 +24,7 @@ class Record(BaseModel):
     id: str
     tenant: str
     name: str | None = None
+    owner: str | None = None  # The user who made it through the server.
     state: State = "creating"
     history: list[dict[str, Any]] = []
     source: dict[str, Any] = {}

@@ -28,6 +28,8 @@ def upgrade() -> None:
         Column("kind", String, nullable=False),
         Column("status", String, nullable=False),
         Column("erased", Boolean, nullable=False),
+        Column("served", Boolean, nullable=False),
+        Column("request", String),
         Column("created_at", BigInteger, nullable=False),
         Column("updated_at", BigInteger, nullable=False),
         Column("head_seq", Integer, nullable=False),
@@ -36,6 +38,8 @@ def upgrade() -> None:
         Column("lease_until", BigInteger),
     )
     op.create_index("runs_by_time", "runs", ["tenant", "created_at"])
+    op.create_index("runs_by_status", "runs", ["status"])
+    op.create_index("runs_by_user", "runs", ["tenant", "user", "kind", "updated_at"])
     op.create_index("runs_by_parent", "runs", ["parent"])
     op.create_index("runs_by_thread", "runs", ["tenant", "thread", "turn"], unique=True)
     op.create_table(
@@ -72,6 +76,7 @@ def upgrade() -> None:
         Column("run", String, nullable=False),
         Column("kind", String, nullable=False),
         Column("pending", Boolean, nullable=False),
+        Column("announced", Boolean, nullable=False),
         Column("opened_at", BigInteger, nullable=False),
     )
     op.create_index("waits_pending", "waits", ["pending", "tenant", "opened_at"])
@@ -115,3 +120,66 @@ def upgrade() -> None:
         Column("expires_at", BigInteger, nullable=False),
     )
     op.create_index("memories_by_user", "memories", ["tenant", "user"])
+    op.create_table(
+        "api_keys",
+        Column("id", String, primary_key=True),
+        Column("tenant", String, nullable=False),
+        Column("digest", String, nullable=False),
+        Column("identity", Text, nullable=False),
+        Column("expires_at", BigInteger, nullable=False),
+        Column("revoked", Boolean, nullable=False),
+    )
+    op.create_index("api_keys_by_digest", "api_keys", ["digest"])
+    op.create_index("api_keys_by_tenant", "api_keys", ["tenant"])
+    op.create_table(
+        "caps",
+        Column("tenant", String, primary_key=True),
+        Column("account", String, primary_key=True),
+        Column("nano", BigInteger, nullable=False),
+    )
+    op.create_table(
+        "balances",
+        Column("tenant", String, primary_key=True),
+        Column("account", String, primary_key=True),
+        Column("month", String, primary_key=True),
+        Column("nano", BigInteger, nullable=False),
+    )
+    op.create_table(
+        "charges",
+        Column("run", String, primary_key=True),
+        Column("seq", Integer, primary_key=True),
+        Column("tenant", String, nullable=False),
+        Column("user", String, nullable=False),
+        Column("key", String, nullable=False),
+        Column("month", String, nullable=False),
+        Column("at", BigInteger, nullable=False),
+        Column("model", String, nullable=False),
+        Column("input_tokens", BigInteger, nullable=False),
+        Column("output_tokens", BigInteger, nullable=False),
+        Column("nano", BigInteger),
+    )
+    op.create_index("charges_by_month", "charges", ["tenant", "month"])
+    op.create_table(
+        "followups",
+        Column("id", String, primary_key=True),
+        Column("tenant", String, nullable=False),
+        Column("run", String, nullable=False),
+        Column("thread", String, nullable=False),
+        Column("title", Text, nullable=False),
+        Column("due", BigInteger, nullable=False),
+        Column("fired", Boolean, nullable=False),
+    )
+    op.create_index("followups_due", "followups", ["fired", "due"])
+    op.create_index("followups_by_thread", "followups", ["tenant", "thread"])
+    op.create_table(
+        "uploads",
+        Column("id", String, primary_key=True),
+        Column("tenant", String, nullable=False),
+        Column("user", String, nullable=False),
+        Column("run", String, nullable=False),
+        Column("name", String, nullable=False),
+        Column("digest", String, nullable=False),
+        Column("size", BigInteger, nullable=False),
+        Column("created_at", BigInteger, nullable=False),
+    )
+    op.create_index("uploads_by_user", "uploads", ["tenant", "user"])

@@ -1,0 +1,1 @@
+"""Products built on runs: chat, the side channel, billing and the gateway."""

@@ -1,0 +1,57 @@
+"""Who is calling, and what they may see."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from sqlalchemy import Row
+
+from remit.core.errors import ForbiddenError, NotFoundError
+from remit.core.events import Account
+from remit.journal.journal import Journal
+from remit.runtime.start import Order
+
+Role = Literal["member", "approver", "admin"]
+Scope = Literal["chat", "approvals", "tools", "gateway", "sandboxes", "admin", "metrics"]
+
+_RANKS: dict[str, int] = {"member": 0, "approver": 1, "admin": 2}
+# Metrics cover every tenant, so no token has that scope unless the home's owner gives it.
+USUAL_SCOPES: tuple[Scope, ...] = ("chat", "approvals", "tools", "gateway", "sandboxes", "admin")
+
+
+@dataclass(frozen=True)
+class Identity:
+    """A member sees their own runs. An approver sees and decides the tenant's, and an admin also manages it."""
+
+    tenant: str
+    user: str
+    role: Role = "member"
+    certifications: tuple[str, ...] = ()  # Further roles, which a profile or a proposal type may ask for.
+    scopes: tuple[Scope, ...] = USUAL_SCOPES
+    key: str | None = None  # The id of the key whose budget pays.
+    run: str | None = None  # Set for a token that serves one turn's side channel, and nothing else.
+
+    @property
+    def roles(self) -> tuple[str, ...]:
+        return (self.role, *self.certifications)
+
+    def has(self, role: Role) -> bool:
+        return _RANKS[self.role] >= _RANKS[role]
+
+    def require(self, scope: Scope, role: Role = "member") -> None:
+        if not self.has(role):
+            raise ForbiddenError(f"This needs the {role} role, and {self.user} has {self.role}. Ask an admin.")
+        if scope not in self.scopes:
+            raise ForbiddenError(f"This needs a token with the {scope} scope. Ask an admin for one.")
+
+    def order(self, input: Any, **details: Any) -> Order:
+        attributes = {"role": self.role, "roles": list(self.roles)}
+        return Order(input, self.user, self.tenant, attributes=attributes, account=Account(key=self.key), **details)
+
+    def sees(self, user: str) -> bool:
+        return user == self.user or self.has("approver")
+
+    def find_run(self, journal: Journal, run: str) -> Row[Any]:
+        row = journal.run(run, self.tenant)
+        if not self.sees(row.user):
+            raise NotFoundError(f"There is no run {run}. `remit runs` lists them.")
+        return row

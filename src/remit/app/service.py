@@ -1,0 +1,81 @@
+"""One agent, offered to many people. The routes and the console both work through this."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Any
+
+from remit.api.relaunch import NotPortableError, setup_for
+from remit.app.hub import Hub
+from remit.app.keys import JournalKeys, Keys, KeyStore
+from remit.app.side_channel import SideChannel, with_side_channel
+from remit.app.uploads import Uploads
+from remit.core.errors import UsageError
+from remit.core.messages import Effort, Model
+from remit.core.state import RunState
+from remit.journal.leases import RunBusyError
+from remit.profiles.profile import Profile
+from remit.runtime import runs
+from remit.runtime.home import Home
+from remit.runtime.one_call import as_one_call
+from remit.runtime.setup import Plan, Setup
+from remit.runtime.start import Order
+from remit.runtime.summary import summary_of
+
+
+@dataclass(frozen=True)
+class Choices:
+    """What a person may choose for one turn. None of it adds authority."""
+
+    model: str | None = None
+    effort: Effort | None = None
+    plan: bool = False
+
+
+class Service:
+    def __init__(self, home: Home, setup: Setup, side_channel: SideChannel | None, keys: KeyStore | None) -> None:
+        self.home = home
+        self.journal = home.journal
+        self.settings = home.settings.server
+        self.side_channel = side_channel
+        self.setup = setup if side_channel is None else with_side_channel(setup, side_channel)
+        self.plan = Plan(home, self.setup)  # A mistake in the agent shows at start-up, and not at the first turn.
+        self.models = list(dict.fromkeys([self.plan.model.route, *self.settings.models]))
+        self.keys = Keys(JournalKeys(self.journal.database) if keys is None else keys)
+        self.uploads = Uploads(home)
+        self.hub = Hub(self.journal)
+        self.setup_with: Callable[[Choices], Setup] = lru_cache(64)(self._setup_with)
+
+    async def start(self, setup: Setup, order: Order) -> str:
+        return await self.hub.launch(lambda observer: runs.start(self.home, setup, order, observer))
+
+    async def resume(self, run: str) -> None:
+        """Put a driver on the run, unless it has one or its code lives in another program."""
+        with suppress(RunBusyError, NotPortableError):
+            setup = self._setup_of(self.journal.state(run))
+            await self.hub.launch(lambda observer: runs.resume(self.home, setup, run, observer))
+
+    def summary(self, run: str) -> dict[str, Any]:
+        return summary_of(self.journal, run)
+
+    def model(self, route: str | None) -> str | Model | None:
+        """The agent's own model, or another that the settings offer."""
+        if route is not None and route not in self.models:
+            raise UsageError(f"The model {route!r:.100} is not offered here. Use one of: {', '.join(self.models)}.")
+        return self.setup.model if route in (None, self.models[0]) else route
+
+    def _setup_with(self, choices: Choices) -> Setup:
+        document = self.setup.amended.to_dict()
+        if choices.effort is not None:
+            document.setdefault("model", {})["reasoningEffort"] = choices.effort.replace("max", "ultracode")
+        if choices.plan:
+            document.setdefault("extensions", {}).setdefault("remit", {})["plan"] = True
+        return replace(self.setup, amended=Profile(document), model=self.model(choices.model))
+
+    def _setup_of(self, state: RunState) -> Setup:
+        launch = state.started.launch
+        if state.started.account is None or state.started.kind == "workflow":
+            return setup_for(state)
+        setup = replace(self.setup, model=self.setup.model if launch.model == self.models[0] else launch.model)
+        return as_one_call(setup) if state.started.kind == "call" else setup

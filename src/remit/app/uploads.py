@@ -1,0 +1,119 @@
+"""Files that people attach to turns, and the signed links that fetch a file without a token."""
+
+import base64
+import hashlib
+import hmac
+import json
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import Connection, Row, select
+
+from remit.app.identity import Identity
+from remit.core.canonical import digest_bytes
+from remit.core.errors import NotFoundError, StorageError, UsageError
+from remit.core.ids import new_id, now_ms
+from remit.journal.append import refer_to_blob
+from remit.journal.erasure import erase_blobs
+from remit.journal.schema import uploads
+from remit.runtime.home import Home
+
+MAX_FILE_BYTES = 25 * 2**20
+MAX_ATTACHMENTS = 50
+MAX_UNATTACHED = 200
+LINK_SECONDS = 900
+_UNATTACHED_MS = 86_400_000
+
+
+class Uploads:
+    """Until a turn takes it, an upload is its own owner. After that it is the run's, and is erased with it."""
+
+    def __init__(self, home: Home) -> None:
+        self._home = home
+        self._journal = home.journal
+
+    def add(self, who: Identity, name: str, data: bytes) -> dict[str, Any]:
+        if not name.isprintable() or len(name.encode()) > 200 or name.strip(". ") == "" or set(name) & set("/\\"):
+            raise UsageError("A file's name has 1 to 200 printable bytes and no slash. Rename it.")
+        if len(self._rows(uploads.c.tenant == who.tenant, uploads.c.user == who.user, _LOOSE)) >= MAX_UNATTACHED:
+            raise UsageError(f"You have {MAX_UNATTACHED} uploads that no turn uses. Attach them, or wait a day.")
+        upload, digest = new_id("upl"), digest_bytes(data)
+        facts = {"id": upload, "name": name, "digest": digest, "size": len(data)}
+
+        def record(connection: Connection) -> None:
+            owner = {"tenant": who.tenant, "user": who.user, "run": upload, "created_at": now_ms()}
+            connection.execute(uploads.insert(), facts | owner)
+            refer_to_blob(connection, who.tenant, upload, digest)
+
+        self._journal.database.write(record)
+        self._journal.blobs.put(who.tenant, data)
+        return facts | {"url": self.link(who.tenant, digest, name)}
+
+    def find(self, who: Identity, upload: str) -> Row[Any]:
+        rows = self._rows(uploads.c.id == upload, uploads.c.tenant == who.tenant, uploads.c.user == who.user)
+        if not rows:
+            raise NotFoundError(f"There is no upload {upload}. Upload the file again.")
+        return rows[0]
+
+    @contextmanager
+    def as_files(self, who: Identity, names: Sequence[str]) -> Iterator[list[Path]]:
+        rows = [self.find(who, upload) for upload in dict.fromkeys(names)]
+        if len({row.name for row in rows}) < len(rows):
+            raise UsageError("Two attachments have the same name. Rename one.")
+        if not rows:
+            yield []
+            return
+        with tempfile.TemporaryDirectory(prefix="remit-") as folder:
+            for row in rows:
+                Path(folder, row.name).write_bytes(self._journal.blobs.get(who.tenant, row.digest))
+            yield [Path(folder, row.name) for row in rows]
+
+    def attach(self, who: Identity, names: Sequence[str], run: str) -> None:
+        rows = [self.find(who, upload) for upload in names]
+
+        def hand_over(connection: Connection) -> None:
+            for row in rows:
+                refer_to_blob(connection, who.tenant, run, row.digest)
+                connection.execute(uploads.update().where(uploads.c.id == row.id).values(run=run))
+                erase_blobs(connection, self._journal.blobs, row.id)
+
+        self._journal.database.write(hand_over)
+
+    def drop_unattached(self) -> None:
+        for row in self._rows(_LOOSE, uploads.c.created_at < now_ms() - _UNATTACHED_MS):
+
+            def drop(connection: Connection, upload: str = row.id) -> None:
+                connection.execute(uploads.delete().where(uploads.c.id == upload, _LOOSE))
+                erase_blobs(connection, self._journal.blobs, upload)
+
+            self._journal.database.write(drop)
+
+    def link(self, tenant: str, digest: str, name: str) -> str:
+        claim = base64.urlsafe_b64encode(json.dumps([tenant, digest, name, now_ms() + LINK_SECONDS * 1000]).encode())
+        return f"/v1/files/{claim.decode().rstrip('=')}.{self._signature(claim.decode().rstrip('='))}"
+
+    def open_link(self, signed: str) -> tuple[str, bytes]:
+        claim, _, signature = signed.partition(".")
+        gone = NotFoundError("This link is wrong or has expired, or its file was erased. Ask for a new one.")
+        if not signed.isascii() or not hmac.compare_digest(signature, self._signature(claim)):
+            raise gone
+        tenant, digest, name, expires_at = json.loads(base64.urlsafe_b64decode(claim + "=="))
+        try:
+            if now_ms() < expires_at:
+                return name, self._journal.blobs.get(tenant, digest)
+        except StorageError:
+            pass
+        raise gone
+
+    def _signature(self, claim: str) -> str:
+        return hmac.new(self._journal.keys.derived("download links"), claim.encode(), hashlib.sha256).hexdigest()
+
+    def _rows(self, *conditions: Any) -> Sequence[Row[Any]]:
+        with self._journal.database.read() as connection:
+            return connection.execute(select(uploads).where(*conditions)).all()
+
+
+_LOOSE = uploads.c.run == uploads.c.id

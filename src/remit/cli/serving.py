@@ -1,0 +1,120 @@
+"""`remit serve` and `remit token`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from remit.cli.options import Json, Model, SandboxName
+from remit.cli.output import print_json, print_table, say
+from remit.core.errors import UsageError
+
+if TYPE_CHECKING:
+    from remit.app.keys import Key, Keys
+    from remit.runtime.home import Home
+
+tokens = typer.Typer(help="Make and withdraw the tokens that `remit serve` accepts.", no_args_is_help=True)
+KeyId = Annotated[str, Argument(metavar="ID", help="From `remit token list`.")]
+
+
+def serve(
+    port: Annotated[int, Option(min=0, max=65535, help="0 picks a free one.")] = 8000,
+    host: Annotated[str, Option(help="Put TLS in front of any address but loopback.")] = "127.0.0.1",
+    profile: Annotated[str | None, Option(metavar="REF", help="The agent's profile.")] = None,
+    model: Model = None,
+    tools: Annotated[Path | None, Option(metavar="FILE.py", help="A file of @remit.tool functions.")] = None,
+    policy: Annotated[Path | None, Option(metavar="FILE", help="Cedar rules, added to the profile's.")] = None,
+    sandbox: SandboxName = "auto",
+) -> None:
+    """Serve an agent over HTTP."""
+    import asyncio
+    import socket
+
+    from remit.profiles.profile import amended, as_profile, read_text_file
+    from remit.runtime.home import Home
+    from remit.runtime.setup import Setup
+    from remit.server import SideChannel
+    from remit.server.listening import listen
+    from remit.tools.files import load_tools
+    from remit.tools.workspace import WORKSPACE_TOOLS
+
+    authored, file = as_profile(profile), tools.resolve() if tools else None
+    effective = amended(authored, policy=read_text_file(policy, "policy") if policy else None)
+    own, builtins = load_tools(file) if file else [], () if profile else WORKSPACE_TOOLS
+    setup = Setup(authored, effective, own, builtins, model, sandbox)
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        listener = socket.create_server((host, port), family=family, backlog=2048)
+    except OSError as error:
+        raise UsageError(f"Cannot listen on {host}:{port}: {error.strerror}. Choose another --port.") from None
+    asyncio.run(listen(Home(), setup, SideChannel(), listener, lambda line: say(line, progress=True)))
+
+
+@tokens.command()
+def create(
+    tenant: Annotated[str, Option()],
+    user: Annotated[str, Option()],
+    role: Annotated[str, Option(help="member, approver or admin.")] = "member",
+    certifications: Annotated[list[str] | None, Option("--certified", metavar="ROLE", help="A further role.")] = None,
+    scopes: Annotated[list[str] | None, Option("--scope", help="Only these. The default is all but metrics.")] = None,
+    days: Annotated[float, Option(help="How long it lasts.")] = 90,
+    monthly_usd: Annotated[str | None, Option(help="The most that it may spend in a month.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Make a token. It is shown only now."""
+    from remit.app import billing
+    from remit.app.identity import USUAL_SCOPES, Identity
+
+    home, keys = _keys()
+    billing.check_usd(monthly_usd)
+    given: Any = (role, tuple(certifications or ()), tuple(scopes or USUAL_SCOPES))  # `issue` checks them.
+    key, token = keys.issue(Identity(tenant, user, *given), days)
+    billing.set_cap(home.journal.database, tenant, key.id, monthly_usd)
+    _show(key, token, as_json)
+
+
+@tokens.command("list")
+def list_tokens(tenant: Annotated[str | None, Option()] = None, as_json: Json = False) -> None:
+    """List keys, without their tokens."""
+    found = [key.describe() for key in _keys()[1].list(tenant)]
+    if as_json:
+        print_json(found)
+        return
+    rows = (
+        [k["id"], k["tenant"], k["role"], "revoked" if k["revoked"] else k["expires_at"][:10], k["user"]] for k in found
+    )
+    print_table(["key", "tenant", "role", "expires", "user"], rows)
+
+
+@tokens.command()
+def rotate(key: KeyId, as_json: Json = False) -> None:
+    """Replace a key's token. Its budget and expiry stay."""
+    _show(*_keys()[1].rotate(None, key), as_json)
+
+
+@tokens.command()
+def revoke(key: KeyId, as_json: Json = False) -> None:
+    """Withdraw a key at once."""
+    revoked = _keys()[1].revoke(None, key)
+    print_json(revoked.describe()) if as_json else say(f"Revoked {key}.")
+
+
+def _keys() -> "tuple[Home, Keys]":
+    from remit.app.keys import JournalKeys, Keys
+    from remit.runtime.home import Home
+
+    home = Home()
+    return home, Keys(JournalKeys(home.journal.database))
+
+
+def _show(key: "Key", token: str, as_json: bool) -> None:
+    if as_json:
+        print_json(key.describe() | {"token": token})
+    else:
+        say(token)
+        say(
+            f"Key {key.id}, until {key.describe()['expires_at'][:10]}. The token is not shown again.",
+            "dim",
+            progress=True,
+        )

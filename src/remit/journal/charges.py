@@ -1,0 +1,100 @@
+"""The ledger of billed runs, and the monthly caps that hold in the transaction of each append."""
+
+from collections.abc import Callable, Sequence
+from decimal import ROUND_UP, Decimal
+from typing import Any
+
+from sqlalchemy import Connection, select
+
+from remit.core import events as ev
+from remit.core.errors import RunError
+from remit.core.ids import iso_time
+from remit.core.state import RunState
+from remit.journal.schema import balances, caps, charges
+
+WHOLE_TENANT = ""
+
+
+class CapReachedError(RunError):
+    def __init__(self, account: str, cap: int) -> None:
+        whose = f"key {account}" if account else "the tenant"
+        message = f"This could take {whose} past its cap of ${dollars(cap)} a month. An admin can raise the cap."
+        super().__init__("budget", "monthly_cap", message)
+
+
+def nanodollars(amount: Decimal) -> int:
+    """Whole numbers add exactly in any database."""
+    return int((amount * 10**9).to_integral_value(ROUND_UP))
+
+
+def dollars(nano: int) -> str:
+    return f"{(Decimal(nano) / 10**9).normalize():f}"
+
+
+def month_of(at: int) -> str:
+    return iso_time(at)[:7]
+
+
+def accounts_of(started: ev.RunStarted) -> list[str]:
+    if started.account is None:
+        return []
+    return [WHOLE_TENANT, started.account.key] if started.account.key else [WHOLE_TENANT]
+
+
+def caps_of(connection: Connection, tenant: str, accounts: Sequence[str]) -> dict[str, int]:
+    query = select(caps.c.account, caps.c.nano).where(caps.c.tenant == tenant, caps.c.account.in_(accounts))
+    return {row.account: row.nano for row in connection.execute(query)}
+
+
+def check_caps(connection: Connection, tenant: str, accounts: Sequence[str], month: str) -> None:
+    for account, cap in caps_of(connection, tenant, accounts).items():
+        if (connection.scalar(select(balances.c.nano).where(_balance(tenant, account, month))) or 0) > cap:
+            raise CapReachedError(account, cap)
+
+
+def charge_changes(state: RunState, records: Sequence[ev.Record], before: Decimal) -> Callable[[Connection], None]:
+    """`before` is what the run had spent and reserved before these events, which the state already holds.
+
+    A run is charged to the month that it started in, so that a reservation and its settlement meet in one balance.
+    """
+    started, month = state.started, month_of(state.started_at)
+    accounts, change = accounts_of(started), nanodollars(state.committed_usd) - nanodollars(before)
+    owner = {"tenant": started.tenant, "user": started.user, "key": accounts[-1], "run": state.id, "month": month}
+    rows = [owner | {"seq": r.seq, "at": r.at} | entry for r in records if (entry := _entry(r.event, state))]
+    # What has already happened is always recorded. Only a commitment to spend more can be refused.
+    commits_more = any(r.event.tentative and _amount(r.event) for r in records)
+
+    def apply(connection: Connection) -> None:
+        if rows:
+            connection.execute(charges.insert(), rows)
+        for account in accounts if change else ():
+            grow = balances.update().where(_balance(started.tenant, account, month))
+            if not connection.execute(grow.values(nano=balances.c.nano + change)).rowcount:
+                connection.execute(
+                    balances.insert().values(tenant=started.tenant, account=account, month=month, nano=change)
+                )
+        if commits_more:
+            check_caps(connection, started.tenant, accounts, month)
+
+    return apply
+
+
+def _amount(event: ev.Event) -> Decimal | None:
+    if isinstance(event, ev.ModelRequested):
+        return event.reserved_usd
+    return event.cost_usd if isinstance(event, ev.CallStarted) else None
+
+
+def _entry(event: ev.Event, state: RunState) -> dict[str, Any] | None:
+    if isinstance(event, ev.ModelReplied | ev.ModelFailed) and event.usage is not None:
+        item, usage = event.route, event.usage
+    elif isinstance(event, ev.CallStarted) and event.cost_usd is not None:
+        item, usage = f"tool/{state.calls[event.call].tool}", ev.Usage(cost_usd=event.cost_usd)
+    else:
+        return None
+    nano = None if usage.cost_usd is None else nanodollars(usage.cost_usd)
+    return {"model": item, "input_tokens": usage.input_tokens, "output_tokens": usage.output_tokens, "nano": nano}
+
+
+def _balance(tenant: str, account: str, month: str) -> Any:
+    return (balances.c.tenant == tenant) & (balances.c.account == account) & (balances.c.month == month)

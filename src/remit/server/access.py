@@ -1,0 +1,67 @@
+"""Who a request is from, and whether they may make it. No route is open without an identity."""
+
+import inspect
+import math
+import time
+from collections.abc import Awaitable
+from typing import Any, Protocol
+
+from fastapi import Depends, HTTPException, Request
+from fastapi.security import HTTPBearer
+from limits import RateLimitItemPerMinute
+from limits.storage import MemoryStorage
+from limits.strategies import SlidingWindowCounterRateLimiter
+
+from remit.app.identity import Identity, Role, Scope
+from remit.app.service import Service
+from remit.core.threads import in_thread
+
+_BEARER = HTTPBearer(auto_error=False)
+
+
+class Authorize(Protocol):
+    """Says who a request is from, or None for nobody. It may be sync or async."""
+
+    def __call__(self, request: Request, /) -> Identity | Awaitable[Identity | None] | None: ...
+
+
+class Access:
+    def __init__(self, service: Service, authorize: Authorize | None) -> None:
+        self._service = service
+        self._authorize = authorize
+        self._limiter = SlidingWindowCounterRateLimiter(MemoryStorage())
+        self._rate = RateLimitItemPerMinute(service.settings.requests_per_minute)
+
+    def needs(self, scope: Scope | None, role: Role = "member") -> Any:
+        """A dependency that gives the caller's identity. With no scope, the service checks it against the object."""
+
+        async def identity(request: Request, _: object = Depends(_BEARER)) -> Identity:
+            who = await self.identify(request)
+            if scope is not None:
+                who.require(scope, role)
+            return who
+
+        return Depends(identity)
+
+    async def identify(self, request: Request) -> Identity:
+        who = await self._who(request)
+        if who is None:
+            step = "Send a valid token as `Authorization: Bearer ...`. `remit token create` makes one."
+            raise HTTPException(401, step, {"WWW-Authenticate": "Bearer"})
+        if not self._limiter.hit(self._rate, repr((who.tenant, who.user))):
+            wait = self._limiter.get_window_stats(self._rate, repr((who.tenant, who.user))).reset_time - time.time()
+            message = f"More than {self._rate.amount} requests in a minute. Slow down."
+            raise HTTPException(429, message, {"Retry-After": str(max(1, math.ceil(wait)))})
+        return who
+
+    async def _who(self, request: Request) -> Identity | None:
+        """Remit's own tokens always count, since a turn's token is one. Only the home's owner can make the first."""
+        scheme, _, token = request.headers.get("authorization", "").partition(" ")
+        if scheme.lower() == "bearer" and token.startswith("remit_"):
+            return self._service.keys.identify(token.strip())
+        if self._authorize is None:
+            return None
+        is_async = inspect.iscoroutinefunction(self._authorize)
+        found: Any = self._authorize(request) if is_async else await in_thread(self._authorize, request)
+        found = await found if inspect.isawaitable(found) else found
+        return found if isinstance(found, Identity) else None

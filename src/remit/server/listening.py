@@ -1,0 +1,31 @@
+"""Runs the whole application on a socket."""
+
+import socket
+from collections.abc import Callable
+
+import uvicorn
+
+from remit.app.service import Service
+from remit.app.side_channel import SideChannel
+from remit.app.webhooks import Webhooks
+from remit.runtime.home import Home
+from remit.runtime.setup import Setup
+from remit.runtime.start import DEFAULT_TENANT
+from remit.server.assembly import application_of
+
+_GRACE_SECONDS = 3
+
+
+async def listen(
+    home: Home, setup: Setup, side_channel: SideChannel, listener: socket.socket, announce: Callable[[str], None]
+) -> None:
+    service = Service(home, setup, side_channel, None)
+    Webhooks(service)  # A bad secret is one message now, and not a failed start-up.
+    await service.plan.prepare(DEFAULT_TENANT)
+    # Streams send small pieces, which must not wait for the acknowledgement of the last.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    host, port = listener.getsockname()[:2]
+    announce(f"Serving {setup.profile.name} on http://{f'[{host}]' if ':' in host else host}:{port}")
+    # No access log, since a signed link's path is a credential.
+    options = {"log_level": "warning", "access_log": False, "timeout_graceful_shutdown": _GRACE_SECONDS}
+    await uvicorn.Server(uvicorn.Config(application_of(service), **options)).serve([listener])  # type: ignore[arg-type]

@@ -1,0 +1,1 @@
+"""HTTP routes. They hold no logic of their own."""

@@ -1,0 +1,92 @@
+"""Identity, keys, caps and usage."""
+
+import base64
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Query
+from pydantic import Field
+
+from remit.app import billing
+from remit.app.identity import USUAL_SCOPES, Identity, Role, Scope
+from remit.app.keys import DEFAULT_DAYS, MAX_DAYS
+from remit.app.service import Service
+from remit.core.errors import ForbiddenError
+from remit.core.threads import in_thread
+from remit.journal.charges import WHOLE_TENANT
+from remit.server.access import Access
+from remit.server.routes.chat import Body
+
+
+class Cap(Body):
+    monthly_usd: Annotated[str, Field(pattern=billing.USD)] | None = None
+
+
+class NewKey(Cap):
+    user: str
+    role: Role = "member"
+    certifications: Annotated[list[str], Field(max_length=20)] = []
+    scopes: list[Scope] | None = None
+    days: Annotated[float, Field(gt=0, le=MAX_DAYS)] = DEFAULT_DAYS
+
+
+def add_routes(router: APIRouter, service: Service, access: Access) -> None:
+    admin, database = access.needs("admin", "admin"), service.journal.database
+
+    def within_own_scopes(who: Identity, scopes: tuple[Scope, ...]) -> None:
+        if extra := set(scopes) - set(who.scopes):
+            raise ForbiddenError(f"Your own token lacks the {min(extra)} scope, so it cannot give it.")
+
+    @router.get("/v1/me")
+    async def me(who: Identity = access.needs(None)) -> Any:
+        return {"tenant": who.tenant, "user": who.user, "role": who.role, "roles": who.roles, "scopes": who.scopes}
+
+    @router.get("/v1/keys")
+    async def list_keys(who: Identity = admin) -> Any:
+        return [key.describe() for key in service.keys.list(who.tenant)]
+
+    @router.post("/v1/keys", status_code=201)
+    async def create_key(body: NewKey, who: Identity = admin) -> Any:
+        scopes = tuple(s for s in USUAL_SCOPES if s in who.scopes) if body.scopes is None else tuple(body.scopes)
+        within_own_scopes(who, scopes)
+        holder = Identity(who.tenant, body.user, body.role, tuple(body.certifications), scopes)
+        key, token = await in_thread(service.keys.issue, holder, body.days)
+        await in_thread(billing.set_cap, database, who.tenant, key.id, body.monthly_usd)
+        return key.describe() | {"token": token}
+
+    @router.post("/v1/keys/{key}/rotate")
+    async def rotate_key(key: str, who: Identity = admin) -> Any:
+        within_own_scopes(who, service.keys.get(who.tenant, key).identity.scopes)
+        rotated, token = await in_thread(service.keys.rotate, who.tenant, key)
+        return rotated.describe() | {"token": token}
+
+    @router.delete("/v1/keys/{key}")
+    async def revoke_key(key: str, who: Identity = admin) -> Any:
+        return (await in_thread(service.keys.revoke, who.tenant, key)).describe()
+
+    @router.put("/v1/keys/{key}/cap")
+    async def cap_key(key: str, body: Cap, who: Identity = admin) -> Cap:
+        await in_thread(billing.set_cap, database, who.tenant, service.keys.get(who.tenant, key).id, body.monthly_usd)
+        return body
+
+    @router.put("/v1/cap")
+    async def cap_tenant(body: Cap, who: Identity = admin) -> Cap:
+        await in_thread(billing.set_cap, database, who.tenant, WHOLE_TENANT, body.monthly_usd)
+        return body
+
+    @router.get("/v1/usage")
+    async def usage(
+        by: billing.Grouping = "user",
+        month: Annotated[str | None, Query(pattern=r"^[0-9]{4}-[0-9]{2}$")] = None,
+        who: Identity = access.needs("chat"),
+    ) -> Any:
+        """An admin gets the tenant's usage and cap, and anyone else their own usage."""
+        return billing.usage(database, who.tenant, None if who.has("admin") else who.user, month, by)
+
+    @router.get("/.well-known/jwks.json")
+    async def intent_keys() -> Any:
+        """The public keys of intents. No token is needed."""
+        service.journal.keys.signing_key("intent")
+        common = {"kty": "OKP", "crv": "Ed25519", "alg": "EdDSA", "use": "sig"}
+        keys = service.journal.keys.public_keys("intent").items()
+        encoded = {name: base64.urlsafe_b64encode(key.public_bytes_raw()).decode().rstrip("=") for name, key in keys}
+        return {"keys": [common | {"kid": name, "x": point} for name, point in encoded.items()]}

@@ -1,0 +1,78 @@
+"""Threads, turns and uploads."""
+
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Header, Query, Request, Response
+from pydantic import BaseModel, ConfigDict, Field
+
+from remit.app import chat
+from remit.app.identity import Identity
+from remit.app.service import Choices, Service
+from remit.app.uploads import MAX_ATTACHMENTS
+from remit.core.messages import Effort
+from remit.core.threads import in_thread
+from remit.server.access import Access
+from remit.server.streams import download
+
+
+class Body(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+
+Id = Annotated[str, Field(pattern=r"^[\w-]{1,100}$")]
+
+
+class Turn(Body):
+    content: Annotated[str, Field(min_length=1)]
+    attachments: Annotated[list[Id], Field(max_length=MAX_ATTACHMENTS)] = []
+    model: str | None = None
+    effort: Effort | None = None
+    plan: bool = False
+
+
+def add_routes(router: APIRouter, service: Service, access: Access) -> None:
+    member = access.needs("chat")
+
+    @router.post("/v1/threads", status_code=201)
+    async def create_thread(who: Identity = member) -> dict[str, str]:
+        return {"id": await chat.create_thread(service, who)}
+
+    @router.get("/v1/threads")
+    async def list_threads(limit: Annotated[int, Query(ge=1, le=200)] = 50, who: Identity = member) -> Any:
+        """Your threads. `active_run` finds a turn that is still going after a reload."""
+        return chat.list_threads(service, who, limit)
+
+    @router.get("/v1/threads/{thread}")
+    async def read_thread(thread: str, who: Identity = member) -> Any:
+        """Each turn's summary and messages, and the `seq` from which to follow it."""
+        return chat.read_thread(service, who, thread)
+
+    @router.post("/v1/threads/{thread}/turns", status_code=202)
+    async def send_turn(
+        thread: str,
+        turn: Turn,
+        idempotency_key: Annotated[str | None, Header(max_length=200)] = None,
+        who: Identity = member,
+    ) -> Any:
+        """Answers once the run is durable. A retry with the same `Idempotency-Key` is the same turn."""
+        chat.find_thread(service, who, thread)
+        choices = Choices(turn.model, turn.effort, turn.plan)
+        return service.summary(
+            await chat.send(service, who, thread, turn.content, idempotency_key, turn.attachments, choices)
+        )
+
+    @router.post("/v1/uploads", status_code=201)
+    async def upload_file(name: str, request: Request, who: Identity = member) -> Any:
+        """The body is the file itself."""
+        return await in_thread(service.uploads.add, who, name, await request.body())
+
+    @router.get("/v1/uploads/{upload}")
+    async def describe_file(upload: str, who: Identity = member) -> Any:
+        row = service.uploads.find(who, upload)
+        facts = {"id": row.id, "name": row.name, "digest": row.digest, "size": row.size}
+        return facts | {"url": service.uploads.link(who.tenant, row.digest, row.name)}
+
+    @router.get("/v1/files/{link}")
+    async def download_file(link: str) -> Response:
+        """A signed link is its own authority."""
+        return download(*await in_thread(service.uploads.open_link, link))

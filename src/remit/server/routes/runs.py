@@ -1,0 +1,96 @@
+"""Runs, their events and their record."""
+
+import tempfile
+from collections.abc import AsyncIterator
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Header, Query, Response
+
+from remit.app import chat, inbox
+from remit.app.identity import Identity
+from remit.app.service import Service
+from remit.core.errors import NotFoundError
+from remit.core.threads import in_thread
+from remit.core.transitions import RunStatus
+from remit.journal.bundle import export_bundle
+from remit.journal.journal import ErasedError
+from remit.runtime.summary import list_runs
+from remit.runtime.trace import spans_of
+from remit.runtime.verify import verify_live
+from remit.server.access import Access
+from remit.server.streams import EVENT_STREAM, download, event_stream, frame
+
+_MAX_SEQ = 2**31 - 1
+
+
+def add_routes(router: APIRouter, service: Service, access: Access) -> None:
+    member, journal = access.needs("chat"), service.journal
+
+    @router.get("/v1/runs")
+    async def runs(
+        status: RunStatus | None = None,
+        user: str | None = None,
+        limit: Annotated[int, Query(ge=1, le=200)] = 50,
+        who: Identity = member,
+    ) -> Any:
+        found = list_runs(
+            journal, limit, tenant=who.tenant, status=status, user=user if who.has("approver") else who.user
+        )
+        return [run | {"title": chat.title_of(service, run["id"])} for run in found]
+
+    @router.get("/v1/runs/{run}")
+    async def summary(run: str, who: Identity = member) -> Any:
+        return service.summary(who.find_run(journal, run).id)
+
+    @router.get("/v1/runs/{run}/events", responses=EVENT_STREAM)
+    async def events(
+        run: str, last_event_id: Annotated[int, Header(ge=0, le=_MAX_SEQ)] = 0, who: Identity = member
+    ) -> Response:
+        """Events carry their sequence number as their id. `text` events are provisional, and have none."""
+        if who.find_run(journal, run).erased:
+            raise ErasedError(run)
+
+        async def frames() -> AsyncIterator[str]:
+            async for item in service.hub.follow(run, last_event_id):
+                if item is None:
+                    yield ": still here\n\n"
+                elif isinstance(item, str):
+                    yield frame({"type": "text", "text": item}, event="text")
+                else:
+                    yield frame(chat.public_event(item), event=item.event.type, id=item.seq)
+
+        return event_stream(frames())
+
+    @router.post("/v1/runs/{run}/cancel")
+    async def cancel(run: str, who: Identity = member) -> Any:
+        """The only way to stop a run. Dropping a connection never does."""
+        await inbox.cancel(service, who, run)
+        return service.summary(run)
+
+    @router.get("/v1/runs/{run}/trace")
+    async def trace(run: str, who: Identity = member) -> Any:
+        who.find_run(journal, run)
+        return [vars(span) for span in await in_thread(lambda: spans_of(run, journal.records(run)))]
+
+    @router.get("/v1/runs/{run}/artifacts/{digest}")
+    async def artifact(run: str, digest: str, who: Identity = member) -> Response:
+        who.find_run(journal, run)
+        for stored in journal.state(run).artifacts:
+            if stored.blob == digest:
+                return download(stored.name, await in_thread(journal.blobs.get, who.tenant, digest))
+        raise NotFoundError(f"{run} has no such artifact. Its summary lists them.")
+
+    @router.get("/v1/runs/{run}/verification")
+    async def verification(run: str, who: Identity = member) -> Any:
+        who.find_run(journal, run)
+        return asdict(await in_thread(verify_live, journal, run, journal.keys.public_keys("seal")))
+
+    @router.get("/v1/runs/{run}/bundle")
+    async def bundle(run: str, who: Identity = access.needs("approvals", "approver")) -> Response:
+        """It holds the profile and its prompt, so it is not for members."""
+        who.find_run(journal, run)
+        with tempfile.TemporaryDirectory(dir=service.home.path) as folder:
+            await in_thread(export_bundle, journal, run, path := Path(folder, "bundle.zip"))
+            return download(f"{run}.zip", path.read_bytes())

@@ -1,0 +1,71 @@
+"""Remote sandboxes."""
+
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Query, Request, Response
+from pydantic import Field
+
+from remit.app import sandboxes
+from remit.app.identity import Identity
+from remit.app.service import Service
+from remit.core.threads import in_thread
+from remit.server.access import Access
+from remit.server.routes.chat import Body
+from remit.server.streams import download
+
+Word = Annotated[str, Field(pattern=r"^[^\x00]*$", max_length=100_000)]
+PathInside = Annotated[str, Query(pattern=r"^[^\x00]+$", max_length=1000)]
+
+
+class Command(Body):
+    command: Word | Annotated[list[Word], Field(min_length=1, max_length=1000)]
+    cwd: Word = "."
+    timeout: Annotated[float, Field(gt=0, le=3600)] = 120
+
+
+class Prompt(Body):
+    content: Annotated[str, Field(min_length=1)]
+    session: str = "main"
+
+
+def add_routes(router: APIRouter, service: Service, access: Access) -> None:
+    user = access.needs("sandboxes")
+
+    @router.post("/v1/sandboxes", status_code=201)
+    async def create_sandbox(who: Identity = user) -> Any:
+        return await in_thread(sandboxes.create, service, who)
+
+    @router.get("/v1/sandboxes")
+    async def list_sandboxes(who: Identity = user) -> Any:
+        return await in_thread(sandboxes.describe_all, service, who)
+
+    @router.get("/v1/sandboxes/{sandbox}")
+    async def describe_sandbox(sandbox: str, who: Identity = user) -> Any:
+        return await sandboxes.use(service, who, sandbox, lambda box: box.info())
+
+    @router.put("/v1/sandboxes/{sandbox}/files", status_code=204)
+    async def upload_to_sandbox(sandbox: str, path: PathInside, request: Request, who: Identity = user) -> None:
+        data = await request.body()
+        await sandboxes.use(service, who, sandbox, lambda box: box.upload(path, data))
+
+    @router.get("/v1/sandboxes/{sandbox}/files")
+    async def download_from_sandbox(sandbox: str, path: PathInside, who: Identity = user) -> Response:
+        return download(path, await sandboxes.use(service, who, sandbox, lambda box: box.download(path)))
+
+    @router.post("/v1/sandboxes/{sandbox}/exec")
+    async def execute(sandbox: str, body: Command, who: Identity = user) -> Any:
+        options = body.model_dump(exclude={"command"})
+        return vars(await sandboxes.use(service, who, sandbox, lambda box: box.exec(body.command, **options)))
+
+    @router.post("/v1/sandboxes/{sandbox}/prompt", status_code=202)
+    async def prompt(sandbox: str, body: Prompt, who: Identity = user) -> Any:
+        who.require("chat")
+        return service.summary(await sandboxes.prompt(service, who, sandbox, body.content, body.session))
+
+    @router.post("/v1/sandboxes/{sandbox}/snapshots", status_code=201)
+    async def snapshot(sandbox: str, who: Identity = user) -> Any:
+        return vars(await sandboxes.use(service, who, sandbox, lambda box: box.snapshot()))
+
+    @router.delete("/v1/sandboxes/{sandbox}", status_code=204)
+    async def delete_sandbox(sandbox: str, who: Identity = user) -> None:
+        await sandboxes.use(service, who, sandbox, lambda box: box.delete(discard=True))

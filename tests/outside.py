@@ -1,0 +1,28 @@
+"""Other makers' programs that the conformance tests run. Each is installed once, beside the project's own venv."""
+
+import subprocess
+import sys
+
+from support import ROOT
+
+
+def python_tool(name, version):
+    """Its own environment, since its pins are not Remit's."""
+    folder = ROOT / f".venv-{name}-{version}"
+    if not (folder / "ready").exists():
+        subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+        subprocess.run([folder / "bin/pip", "install", "--quiet", f"{name}=={version}"], check=True)
+        (folder / "ready").touch()
+    return folder / "bin" / name
+
+
+def node_packages(label, *packages):
+    """Returns the folder that holds their `node_modules`."""
+    folder, wanted = ROOT / f".venv-node-{label}", " ".join(packages)
+    if not (folder / "ready").exists() or (folder / "ready").read_text() != wanted:
+        folder.mkdir(exist_ok=True)
+        subprocess.run(
+            ["npm", "install", "--silent", "--no-audit", "--no-fund", "--prefix", folder, *packages], check=True
+        )
+        (folder / "ready").write_text(wanted)
+    return folder
