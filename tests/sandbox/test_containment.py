@@ -168,6 +168,13 @@ def test_a_command_that_kills_its_worker_costs_only_a_restart(box, marker):
     assert not living(marker)
 
 
+def test_a_command_cannot_lock_the_workspace_for_good(box):
+    box.exec("mkdir -p a/b; chmod 0 a/b a .")
+    box.stop()
+    assert box.exec("ls").stdout == "a\n"
+    box.delete()
+
+
 def test_a_backend_that_does_not_contain_is_refused(make, tier, monkeypatch):
     monkeypatch.setattr(backends.BACKENDS[tier], "command", backends.Unconfined().command)
     box = make(backend=tier)

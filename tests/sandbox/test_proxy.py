@@ -2,6 +2,7 @@ import asyncio
 import json
 import os
 import shutil
+import ssl
 import subprocess
 import sys
 import tarfile
@@ -94,6 +95,18 @@ def test_a_sandbox_reaches_only_listed_hosts_and_all_is_journaled(make, tier, si
     assert requests == [("GET", listed), ("CONNECT", listed)]
 
 
+def test_tls_passes_through_to_a_listed_name(make, tier, site, tmp_path):
+    request = "req -x509 -newkey ed25519 -nodes -keyout key -out cert -subj /CN=localhost"
+    subprocess.run(["openssl", *request.split()], cwd=tmp_path, check=True, capture_output=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(tmp_path / "cert", tmp_path / "key")
+    accept = site.get_request
+    site.get_request = lambda: (context.wrap_socket((client := accept())[0], server_side=True), client[1])
+    box = make(backend=tier, allow_hosts=[f"localhost:{site.server_port}"], mounts=[tmp_path / "cert"])
+    done = box.exec(f"curl -fsS --cacert {tmp_path}/cert https://localhost:{site.server_port}/page")
+    assert done.stdout == "hello", done.stderr
+
+
 def test_git_clones_through_it(make, tier, site, project):
     script = "git init -q . && git add . && git -c user.name=A -c user.email=a@a.test commit -qm first"
     script += f" && git clone -q --bare . {site.folder}/r.git && git -C {site.folder}/r.git update-server-info"
@@ -117,7 +130,6 @@ def test_pip_installs_through_it(make, tier, site):
     assert done.stdout == "installed\n", done.stderr
 
 
-@pytest.mark.skipif(not shutil.which("npm"), reason="npm is not installed")
 @pytest.mark.containment
 def test_npm_installs_through_it(make, tier, site, project):
     manifest = {"name": "tiny", "version": "1.0.0", "dist": {"tarball": f"http://{site.address}/tiny.tgz"}}

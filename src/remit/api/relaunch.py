@@ -20,6 +20,8 @@ class NotPortableError(UsageError):
 
 def setup_for(state: RunState) -> Setup:
     launch = state.started.launch
+    if state.started.kind == "sandbox":
+        raise UsageError(f"{state.id} records a sandbox's commands, and cannot go on. Use `remit sandbox exec`.")
     if not launch.portable:
         raise NotPortableError(state.id)
     if launch.workflow is None:

@@ -1,7 +1,7 @@
 """The ways to isolate a command, strongest first, and which of them works on this machine."""
 
 import ctypes
-import json
+import marshal
 import os
 import shutil
 import subprocess
@@ -110,10 +110,10 @@ class Landlock:
             "abi": landlock_abi(),
             "readable": [*readable_paths(layout.mounts), *_PROCESSOR],
             "writable": [str(layout.workspace), str(layout.temporary)],
-            "devices": _DEVICES,
+            "devices": list(_DEVICES),
             "proxy": layout.proxy_port,
             "seccomp": seccomp.call_number("seccomp"),
-            "filter": seccomp.landlock_filter().hex(),
+            "filter": seccomp.landlock_filter(),
             "calls": seccomp.supervised_calls(),
         }
         return _supervised(rules, program)
@@ -179,4 +179,4 @@ def landlock_abi() -> int:
 
 
 def _supervised(rules: dict[str, Any] | None, program: list[str]) -> list[str]:
-    return [PYTHON, "-I", "-S", str(STANDALONE / "supervisor.py"), json.dumps(rules), *program]
+    return [PYTHON, "-I", "-S", str(STANDALONE / "supervisor.py"), marshal.dumps(rules).hex(), *program]

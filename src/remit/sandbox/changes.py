@@ -68,21 +68,20 @@ def list_changes(workspace: Workspace, to: Path | None = None, only: Collection[
     if unknown := [name for name, paths in chosen.items() if not paths]:
         raise UsageError(f"Nothing has changed at {unknown[0]}. `remit sandbox diff` lists the paths.")
     paths = sorted({path for paths in chosen.values() for path in paths}) if only else list(changed)
-    deleted = {path for path in paths if changed[path] is None}
-    return [_describe(workspace, baseline, path, changed[path], to, deleted) for path in paths]
+    places = (_place(baseline, path, to) for path in paths if changed[path] is None)
+    going = {Path(source, inner) for source, inner in places if source is not None}
+    return [_describe(workspace, baseline, path, changed[path], to, going) for path in paths]
 
 
 def _describe(
-    workspace: Workspace, baseline: Baseline, path: str, new: Entry | None, to: Path | None, deleted: set[str]
+    workspace: Workspace, baseline: Baseline, path: str, new: Entry | None, to: Path | None, going: set[Path]
 ) -> Change:
-    origin = baseline.origin_of(path) or ""
-    source, inner = to.resolve() if to else baseline.origins[origin], path.removeprefix(origin).lstrip("/")
+    source, inner = _place(baseline, path, to)
     old = None if baseline.tree.get(path) == FOLDER else baseline.tree.get(path)
     target = refusal = None
     before: bytes | None = b""
     if source is not None:
         target = Path(source, inner)
-        going = {Path(source, name.removeprefix(origin).lstrip("/")) for name in deleted if _related(name, path)}
         found = _on_host(Path(source), inner, going)
         if found not in (old, new):
             refusal = "conflict: yours has changed since it was copied" if old else "conflict: yours is in its way"
@@ -100,8 +99,10 @@ def _describe(
     )
 
 
-def _related(one: str, other: str) -> bool:
-    return one.startswith(f"{other}/") or other.startswith(f"{one}/")
+def _place(baseline: Baseline, path: str, to: Path | None) -> tuple[Path | str | None, str]:
+    """The source on the host that a path belongs to, and its path inside that."""
+    origin = baseline.origin_of(path) or ""
+    return to.resolve() if to else baseline.origins[origin], path.removeprefix(origin).lstrip("/")
 
 
 def _escapes(source: Path | str | None, inner: str, link: str) -> bool:

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import marshal
 import socket
 import struct
 from collections.abc import Sequence
@@ -22,7 +23,7 @@ class Channel:
         self._loop = asyncio.get_running_loop()
 
     async def send(self, message: dict[str, Any], data: bytes = b"", descriptors: Sequence[int] = ()) -> None:
-        text = json.dumps(message).encode()
+        text = marshal.dumps(message)
         whole = struct.pack("!II", len(text), len(data)) + text + data
         try:
             sent = socket.send_fds(self._socket, [whole], descriptors) if descriptors else 0

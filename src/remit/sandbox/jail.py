@@ -120,7 +120,7 @@ class Jail:
             await self._control.send(settings, _source("file_tools.py"))
             breaches = (await self._control.receive())[0]["breaches"]
         if breaches:
-            problem = f"{spec.backend.name} failed its containment self-test: a command could {', '.join(breaches)}."
+            problem = f"{spec.backend.name} failed its containment self-test: a command could {breaches}."
             raise RunError("provisioning", "self_test_failed", f"{problem} Choose another with --sandbox.")
 
     def _end_processes(self) -> None:

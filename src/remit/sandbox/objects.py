@@ -5,6 +5,7 @@ import json
 import os
 import tempfile
 from collections.abc import Iterable, Mapping
+from functools import cached_property
 from pathlib import Path
 from typing import IO
 
@@ -22,8 +23,12 @@ class Objects:
         self._prefix = f"{folder}/"
         self._new: dict[str, str] = {}
 
+    @cached_property
+    def _stored(self) -> set[str]:
+        return set(os.listdir(self.folder))
+
     def has(self, digest: str) -> bool:
-        return digest in self._new or os.access(self._prefix + digest, os.F_OK)
+        return digest in self._new or digest in self._stored
 
     def put(self, file: IO[bytes]) -> str:
         """The object takes its name only in `flush`, once it is on disk."""
@@ -47,6 +52,7 @@ class Objects:
             _sync(*self._new.values())
         for digest, temporary in self._new.items():
             os.replace(temporary, self._prefix + digest)
+        self._stored.update(self._new)
         self._new.clear()
         _sync(self._prefix)
 

@@ -174,12 +174,12 @@ class Session:
         return Process(asyncio.StreamWriter(transport, flow, None, loop), stdout, job, done)
 
     async def download(self, path: str) -> bytes:
-        return (await self._operate("download", {"path": path}))[1]
+        return (await self._operate("download", {"path": str(path)}))[1]
 
     async def upload(self, path: str, data: bytes) -> None:
         if len(data) > MAX_DATA_BYTES:
             raise ToolError(f"{path} is larger than {MAX_DATA_BYTES // 2**20} MiB. Send it in parts.")
-        await self._operate("upload", {"path": path}, data)
+        await self._operate("upload", {"path": str(path)}, data)
 
     async def request(self, operation: str, /, **arguments: Any) -> Any:
         """Use one of the file tools."""
@@ -226,8 +226,9 @@ class Session:
         self, job: _Job, command: _Command, streams: list[int], output: Capture, errors: Capture
     ) -> CommandResult:
         began, status = time.monotonic(), KILLED
-        request = {"argv": list(command.argv), "folder": command.cwd, "linger": command.linger}
-        request["environment"] = self._jail.environment | dict(command.env)
+        # Only exact strings can be marshalled.
+        request = {"argv": list(map(str, command.argv)), "folder": str(command.cwd), "linger": command.linger}
+        request["environment"] = self._jail.environment | {str(name): str(text) for name, text in command.env.items()}
         try:
             reply, _ = await self._ask(job, request, b"", streams, command.timeout)
             status = reply["status"] if type(reply.get("status")) is int and 0 <= reply["status"] < 256 else KILLED
@@ -238,7 +239,10 @@ class Session:
             errors.close()
             stopped_by = job.stopped.result() if job.stopped.done() and status == KILLED else None
             done = CommandResult(status, output.text(self._spec.masker), errors.text(self._spec.masker), stopped_by)
-            where: dict[str, Any] = {"argv": tuple(map(clean_text, command.argv)), "folder": clean_text(command.cwd)}
+            where: dict[str, Any] = {
+                "argv": tuple(map(clean_text, command.argv)),
+                "folder": clean_text(str(command.cwd)),
+            }
             self._recorder.stage(CommandRan(**where, **vars(done), duration_ms=int((time.monotonic() - began) * 1000)))
         return done
 

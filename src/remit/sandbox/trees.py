@@ -19,6 +19,7 @@ Skip = Callable[[str, bool], bool]
 
 FOLDER: Entry = ("folder", "")
 MAX_DEPTH = 128
+_KINDS = (stat.S_IFREG, stat.S_IFDIR, stat.S_IFLNK)
 _AS_FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 # A file changed this recently could change again without its timestamps moving.
 _SETTLE_NS = 50_000_000
@@ -38,14 +39,15 @@ def walk(root: Path, skip: Skip | None = None) -> Iterator[tuple[str, int, str, 
             if depth > MAX_DEPTH:
                 raise UsageError(f"{prefix[:80]}… is nested more than {MAX_DEPTH} folders deep. Remove it.")
             for name in sorted(os.listdir(folder)):
-                with suppress(FileNotFoundError):
-                    status = os.stat(name, dir_fd=folder, follow_symlinks=False)
-                    is_folder = stat.S_ISDIR(status.st_mode)
-                    wanted = is_folder or stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode)
-                    if wanted and not (skip and skip(prefix + name, is_folder)):
-                        yield prefix + name, folder, name, status
-                        if is_folder:
-                            yield from descend(os.open(name, _AS_FOLDER, dir_fd=folder), f"{prefix}{name}/", depth + 1)
+                try:
+                    path, status = prefix + name, os.stat(name, dir_fd=folder, follow_symlinks=False)
+                    kind = stat.S_IFMT(status.st_mode)
+                    if kind in _KINDS and not (skip and skip(path, kind == stat.S_IFDIR)):
+                        yield path, folder, name, status
+                        if kind == stat.S_IFDIR:
+                            yield from descend(os.open(name, _AS_FOLDER, dir_fd=folder), f"{path}/", depth + 1)
+                except FileNotFoundError:
+                    continue
         finally:
             os.close(folder)
 

@@ -39,6 +39,7 @@ class Workspace:
                 lock = FolderLock(self.state, shared=True)
                 if self.state.exists():
                     self.files.mkdir(exist_ok=True)
+                    self.files.chmod(0o755)  # A command may have locked everyone out of it.
                     return lock
                 lock.release()
 

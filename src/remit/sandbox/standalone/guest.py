@@ -1,24 +1,36 @@
 """The server inside a sandbox. Its standard input is a socket to the host.
 
 For each socket that it is sent, it forks a worker, which serves one request at a time. A worker adopts the orphans of
-its command, so that the host can find a command's whole process tree. A message is two lengths, JSON and raw bytes.
+its command, so that the host can find a command's whole process tree. A message is two lengths, a value and raw
+bytes. Requests are marshalled, and replies, which the host cannot trust, are JSON.
+
+Importing `json`, `socket`, `signal` and `typing` would double the time to start, so this uses what lies under them.
 """
 
+from __future__ import annotations
+
+import _json
+import _socket as socket
 import ctypes
-import json
+import marshal
 import os
 import resource
-import signal
-import socket
 import struct
 import sys
-from typing import Any
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import signal
+    from typing import Any
+else:
+    import _signal as signal
 
 _PR_SET_NAME, _PR_SET_CHILD_SUBREAPER = 15, 36
 
 
 def receive(channel: socket.socket) -> tuple[dict[str, Any], bytes, list[int]]:
-    header, descriptors, _, _ = socket.recv_fds(channel, 8, 3)
+    header, rights, _, _ = channel.recvmsg(8, socket.CMSG_LEN(12))
+    descriptors = [number for _, _, packed in rights for (number,) in struct.iter_unpack("i", packed)]
     if not header:
         os._exit(0)
     for descriptor in descriptors:
@@ -27,11 +39,19 @@ def receive(channel: socket.socket) -> tuple[dict[str, Any], bytes, list[int]]:
     body = bytearray()
     while len(body) < size + extra:
         body += channel.recv(min(size + extra - len(body), 2**20)) or os._exit(0)
-    return json.loads(body[:size]), bytes(body[size:]), descriptors
+    return marshal.loads(body[:size]), bytes(body[size:]), descriptors
+
+
+def as_json(value: object) -> str:
+    if isinstance(value, dict):
+        return "{" + ",".join(f'"{name}":{as_json(item)}' for name, item in value.items()) + "}"
+    if isinstance(value, str):
+        return _json.encode_basestring_ascii(value)
+    return "null" if value is None else str(value).lower()
 
 
 def send(channel: socket.socket, message: dict[str, Any], data: bytes = b"") -> None:
-    text = json.dumps(message).encode()
+    text = as_json(message).encode()
     channel.sendall(struct.pack("!II", len(text), len(data)) + text + data)
 
 
@@ -100,13 +120,13 @@ def attempt(action: Any, *arguments: object) -> bool:
     return True
 
 
-def breaches(canary: str, port: int) -> list[str]:
+def breaches(canary: str, port: int) -> str:
     """Try what must be impossible, on a file and a port that the host set up for this."""
 
     def connect() -> None:
-        with socket.socket() as probe:
-            probe.settimeout(5)
-            probe.connect(("127.0.0.1", port))
+        probe = socket.socket()
+        probe.settimeout(5)
+        probe.connect((b"127.0.0.1", port))
 
     found = {
         "read a file outside": attempt(os.open, canary, os.O_RDONLY),
@@ -114,7 +134,7 @@ def breaches(canary: str, port: int) -> list[str]:
         "change an outside file's mode": attempt(os.chmod, canary, 0o600),
         "connect to the host": attempt(connect),
     }
-    return [name for name, happened in found.items() if happened]
+    return ", ".join(name for name, happened in found.items() if happened)
 
 
 def main() -> None:
@@ -124,18 +144,27 @@ def main() -> None:
     for name, value in {"RLIMIT_CORE": 0, **settings["rlimits"]}.items():
         ceiling = resource.getrlimit(getattr(resource, name))[1]
         resource.setrlimit(getattr(resource, name), (value if ceiling < 0 else min(value, ceiling),) * 2)
-    send(control, {"breaches": breaches(*settings["self_test"]) if settings["self_test"] else []})
+    send(control, {"breaches": breaches(*settings["self_test"]) if settings["self_test"] else ""})
     workspace = os.getcwd()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     while True:
         request, _, (descriptor,) = receive(control)
-        with socket.socket(fileno=descriptor) as channel:
-            if "listen" in request:  # The host serves this socket, which lives in the sandbox's own network.
-                with socket.create_server(("127.0.0.1", request["listen"])) as listener:
-                    socket.send_fds(channel, [b"."], [listener.fileno()])
-                send(control, {})
-            elif attempt(fork_worker, control, channel, workspace, file_tools.decode()) is False:
-                send(channel, {"error": "The sandbox has as many processes as it may have. End some first."})
+        channel = socket.socket(fileno=descriptor)
+        if "listen" in request:
+            hand_over_listener(channel, request["listen"])
+            send(control, {})
+        elif not attempt(fork_worker, control, channel, workspace, file_tools.decode()):
+            attempt(send, channel, {"error": "The sandbox has as many processes as it may have. End some first."})
+        channel.close()
+
+
+def hand_over_listener(channel: socket.socket, port: int) -> None:
+    """The host serves this socket, which lives in the sandbox's own network."""
+    listener = socket.socket()
+    listener.bind((b"127.0.0.1", port))
+    listener.listen()
+    channel.sendmsg([b"."], [(socket.SOL_SOCKET, socket.SCM_RIGHTS, struct.pack("i", listener.fileno()))])
+    listener.close()
 
 
 def fork_worker(control: socket.socket, channel: socket.socket, workspace: str, file_tools: str) -> None:

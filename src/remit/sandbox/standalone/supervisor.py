@@ -1,21 +1,29 @@
-"""Starts the guest where there is no bubblewrap: `supervisor.py RULES_JSON PROGRAM...`.
+"""Starts the guest where there is no bubblewrap: `supervisor.py RULES PROGRAM...`.
 
 The child restricts itself with Landlock and seccomp. The parent stays outside. It ends every process that the child
 leaves behind, and makes the few calls that Landlock cannot judge. It never lets a checked call continue: it acts
 itself, on its own copy of the arguments, so nothing can change between the check and the use.
+Like the guest, it imports only what loads quickly.
 """
 
+from __future__ import annotations
+
+import _socket as socket
+import _thread
 import ctypes
 import errno
 import fcntl
-import json
+import marshal
 import os
-import signal
-import socket
 import struct
 import sys
-import threading
-from typing import Any
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import signal
+    from typing import Any
+else:
+    import _signal as signal
 
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER, _PR_SET_NO_NEW_PRIVS = 1, 36, 38
 _PIDFD_GETFD, _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 438, 444, 445, 446
@@ -45,7 +53,7 @@ def _confine(rules: dict[str, Any]) -> int:
             allowed = rights if os.path.isdir(path) else rights & _FILE_RIGHTS
             _call("syscall", _ADD_RULE, ruleset, 1, struct.pack("=Qi", allowed, os.open(path, os.O_PATH)), 0)
     _call("syscall", _RESTRICT_SELF, ruleset, 0)
-    steps = bytes.fromhex(rules["filter"])
+    steps = rules["filter"]
     code = ctypes.create_string_buffer(steps)
     return _call("syscall", rules["seccomp"], 1, 8, struct.pack("HP", len(steps) // 8, ctypes.addressof(code)))
 
@@ -110,7 +118,7 @@ def _answer_calls(listener: int, rules: dict[str, Any]) -> None:
         ticket, thread, _, number, _, _, *arguments = struct.unpack("QIIiIQ6q", notice.raw)
         caller, failure = _Caller(listener, ticket, thread, rules), 0
         try:
-            caller.perform(rules["calls"][str(number)], arguments)
+            caller.perform(rules["calls"][number], arguments)
         except Exception as error:
             failure = getattr(error, "errno", None) or errno.EINVAL
         for descriptor in caller.held:
@@ -154,7 +162,7 @@ def main(rules: dict[str, Any] | None, program: list[str]) -> None:
         _call("prctl", _PR_SET_PDEATHSIG, signal.SIGTERM, 0, 0, 0)
     for _, _, sent in here.recvmsg(1, 64)[1]:
         assert rules is not None
-        threading.Thread(target=_answer_calls, args=(struct.unpack("i", sent)[0], rules), daemon=True).start()
+        _thread.start_new_thread(_answer_calls, (struct.unpack("i", sent)[0], rules))
     while os.wait()[0] != child:
         pass
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
@@ -164,4 +172,4 @@ def main(rules: dict[str, Any] | None, program: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    main(json.loads(sys.argv[1]), sys.argv[2:])
+    main(marshal.loads(bytes.fromhex(sys.argv[1])), sys.argv[2:])
