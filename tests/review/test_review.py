@@ -200,7 +200,9 @@ def test_what_is_salvaged_from_a_torn_picture_is_held_for_review(tmp_path):
 
 @pytest.mark.model
 def test_the_command_reviews_the_examples_on_a_real_model(shell):
-    shown = shell("review", EXAMPLES, "--out", "out", "--model", "local/HuggingFaceTB/SmolLM2-360M-Instruct").stdout
+    done = shell("review", EXAMPLES, "--out", "out", "--model", "local/HuggingFaceTB/SmolLM2-360M-Instruct")
+    assert "network" not in done.stderr, "no parser tries to reach anything"
+    shown = done.stdout
     documents = packet(shell.folder)["documents"]
     assert "60,730.50" in shown and len(documents) == 12
     assert sum(bool(document["model_replies"]) for document in documents) == 2

@@ -1,6 +1,7 @@
 """Reads a picture of a page: trimmed, turned upright and straightened, with every amount read twice."""
 
 import math
+import os
 import re
 from functools import cache
 from typing import Any
@@ -31,6 +32,7 @@ def recognize(image: Image.Image) -> tuple[Image.Image, list[dict[str, Any]]]:
 
 @cache
 def _engine() -> Any:
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Otherwise ONNX Runtime tries to report to its maker.
     from rapidocr import RapidOCR
 
     threads = {f"EngineConfig.onnxruntime.{kind}_op_num_threads": 1 for kind in ("intra", "inter")}
