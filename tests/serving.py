@@ -1,5 +1,6 @@
 """A real server on loopback, and a small client for it."""
 
+import asyncio
 import json
 import socket
 import threading
@@ -10,7 +11,8 @@ import uvicorn
 from support import eventually, journal
 
 from remit.app.keys import JournalKeys, Keys
-from remit.server import Identity
+from remit.server import Identity, Reply
+from remit.testing import ScriptedModel
 
 
 @contextmanager
@@ -64,3 +66,19 @@ class Client(httpx2.Client):
 
 def frames(response):
     return (json.loads(line[6:]) for line in response.iter_lines() if line.startswith("data: "))
+
+
+class Halting(ScriptedModel):
+    """Writes half of its reply, and the rest once it is let go."""
+
+    def __init__(self):
+        super().__init__()
+        self.go = threading.Event()
+
+    async def complete(self, request, progress):
+        progress.text("First ")
+        progress.text("half, ")
+        while not self.go.is_set():
+            await asyncio.sleep(0.01)
+        progress.text("second half.")
+        return Reply("First half, second half.")

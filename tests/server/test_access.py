@@ -11,13 +11,14 @@ from remit.server import application
 from remit.testing import call
 
 OPEN = {"/health", "/.well-known/jwks.json", "/v1/files/{link}"}
-NEEDS_A_ROLE = re.compile(r"/v1/(approvals|keys|cap)|/(bundle|resolution)$|/metrics")
+NEEDS_A_ROLE = re.compile(r"/v1/(approvals|keys|cap)|/(bundle|resolution|corrections)$|/metrics")
 BODIES = {
     "turns": {"content": "x"},
     "prompt": {"content": "x"},
     "{approval}": {"decision": "approve"},
     "{question}": {"answer": "x"},
     "resolution": {"done": True},
+    "corrections": {"file": "a", "field": "b", "value": "c"},
     "exec": {"command": "true"},
 }
 

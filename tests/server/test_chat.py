@@ -1,31 +1,14 @@
-import asyncio
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
-from serving import Client, frames, running, token_for
+from serving import Client, Halting, frames, running, token_for
 from standardwebhooks import Webhook
 from support import allowing, eventually, journal
 
 import remit
-from remit.server import Reply, application
+from remit.server import application
 from remit.testing import ScriptedModel, call
-
-
-class Halting(ScriptedModel):
-    """Writes half of its reply, and the rest once it is let go."""
-
-    def __init__(self):
-        super().__init__()
-        self.go = threading.Event()
-
-    async def complete(self, request, progress):
-        progress.text("First ")
-        progress.text("half, ")
-        while not self.go.is_set():
-            await asyncio.sleep(0.01)
-        progress.text("second half.")
-        return Reply("First half, second half.")
 
 
 def start(client, thread=None, **options):

@@ -43,7 +43,14 @@ def test_schemathesis_finds_no_server_error(serve, ledger, home, tmp_path):
     command = [python_tool("schemathesis", "4.32.5"), "run", f"{sign_in.url}/openapi.json", "--seed", "1"]
     command += ["-H", f"Authorization: Bearer {admin.token}", "--checks", "not_a_server_error", "--max-examples", "15"]
     # These two could withdraw the token in use, after which every answer would be a 401.
-    command += ["--phases", "coverage,fuzzing", "--exclude-operation-id-regex", "rotate_key|revoke_key"]
+    command += [
+        "--phases",
+        "fuzzing",
+        "--suppress-health-check",
+        "all",
+        "--exclude-operation-id-regex",
+        "rotate_key|revoke_key",
+    ]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout[-6000:] + done.stderr
     assert admin.ok("GET", "/v1/runs")

@@ -28,11 +28,17 @@ def setup_for(state: RunState) -> Setup:
         profile = Profile(state.started.profile)
         tools = load_tools(Path(launch.tools_file)) if launch.tools_file else []
         return Setup(profile, profile, tools, model=launch.model, tools_file=launch.tools_file)
-    module, _, name = launch.workflow.partition(":")
+    return replace(workflow_of(state), model=launch.model)
+
+
+def workflow_of(state: RunState) -> Setup:
+    if state.started.launch.workflow is None:
+        raise NotPortableError(state.id)
+    module, _, name = state.started.launch.workflow.partition(":")
     try:
         found = getattr(importlib.import_module(module), name, None)
     except ImportError:
         found = None
     if not isinstance(found, Workflow):
         raise NotPortableError(state.id)
-    return replace(setup_of(found), model=launch.model)
+    return setup_of(found)

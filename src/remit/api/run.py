@@ -25,6 +25,7 @@ class Approval:
     reason: str
     rule: str
     preview: str | None
+    untrusted: list[str]  # The arguments that hold a value from untrusted text.
     expires_at: str | None
     _journal: Journal = field(repr=False, compare=False)
 

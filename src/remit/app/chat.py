@@ -84,6 +84,10 @@ async def send(
 def title_of(service: Service, run: str | None) -> str | None:
     for link in service.journal.links(run, limit=1) if run else ():
         if link.body is not None and isinstance(started := decode(link).event, ev.RunStarted):
+            if started.kind != "agent":
+                return str(
+                    started.input["tool"] if started.kind == "call" else started.profile.get("name", started.kind)
+                )
             return " ".join(as_text(started.input or "").split())[:_TITLE_CHARS]
     return None
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
-from remit.api.relaunch import NotPortableError, setup_for
+from remit.api.relaunch import NotPortableError, setup_for, workflow_of
 from remit.app.hub import Hub
 from remit.app.keys import JournalKeys, Keys, KeyStore
 from remit.app.side_channel import SideChannel, with_side_channel
@@ -56,6 +56,9 @@ class Service:
             setup = self._setup_of(self.journal.state(run))
             await self.hub.launch(lambda observer: runs.resume(self.home, setup, run, observer))
 
+    def choices(self) -> dict[str, list[str]]:
+        return {"profiles": [self.setup.profile.name], "harnesses": [], "models": self.models}
+
     def summary(self, run: str) -> dict[str, Any]:
         return summary_of(self.journal, run)
 
@@ -75,7 +78,8 @@ class Service:
 
     def _setup_of(self, state: RunState) -> Setup:
         launch = state.started.launch
-        if state.started.account is None or state.started.kind == "workflow":
+        if state.started.account is None:
             return setup_for(state)
-        setup = replace(self.setup, model=self.setup.model if launch.model == self.models[0] else launch.model)
+        program = workflow_of(state) if state.started.kind == "workflow" else self.setup
+        setup = replace(program, model=(launch.model == self.models[0] and self.setup.model) or launch.model)
         return as_one_call(setup) if state.started.kind == "call" else setup

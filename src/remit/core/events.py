@@ -267,6 +267,7 @@ class WaitOpened(Event):
     definition: str | None = None  # The digest of the tool's definition as the person is asked about it.
     expires_at: int | None = None
     preview: str | None = None
+    untrusted: tuple[str, ...] = ()  # The arguments that hold a value from untrusted text.
     role: str | None = None  # Whoever approves must hold this.
 
 

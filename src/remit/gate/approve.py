@@ -44,7 +44,7 @@ def rejected_before(call: Call, state: RunState) -> CallRefused | None:
     return None
 
 
-def ask(call: Call, spec: ToolSpec, verdict: Verdict, settings: Approvals) -> WaitOpened:
+def ask(call: Call, spec: ToolSpec, verdict: Verdict, settings: Approvals, untrusted: tuple[str, ...]) -> WaitOpened:
     reason = verdict.reason
     if call.consent is not None and is_stale(call.consent, spec):
         changed = call.consent.opened.definition != spec.digest
@@ -58,6 +58,7 @@ def ask(call: Call, spec: ToolSpec, verdict: Verdict, settings: Approvals) -> Wa
         rule=verdict.rule,
         reason=reason,
         definition=spec.digest,
+        untrusted=untrusted,
         role=spec.role_for(call.arguments),
         expires_at=None if asks_question else now_ms() + int(settings.expiry_seconds * 1000),
     )

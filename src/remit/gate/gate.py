@@ -13,6 +13,7 @@ from remit.gate import approve, record
 from remit.gate.authority import Authority
 from remit.gate.authorize import Case, authorize
 from remit.gate.execute import Executor, IntentError
+from remit.gate.provenance import untrusted_arguments
 from remit.gate.screen import screen
 from remit.gate.sign import sign
 from remit.gate.validate import propose, validate
@@ -101,7 +102,7 @@ class Gate:
         consent = approve.valid_consent(call, spec)
         # Once a person has been asked, only their answer will do, even if the rules would now allow it.
         if consent is None and (verdict.decision == "ask" or call.consent is not None):
-            return approve.ask(call, spec, verdict, authority.settings.approvals)
+            return approve.ask(call, spec, verdict, authority.settings.approvals, untrusted_arguments(call, runs))
         return sign(state, call, spec, verdict, consent, self._issuer)
 
     def _history_elsewhere(self, now: int) -> list[Tally]:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
+from itertools import islice
 from typing import Any
 
 from remit.core.state import Call, RunState
@@ -38,6 +39,18 @@ def guard(call: Call, spec: ToolSpec, runs: Sequence[RunState], settings: Proven
         return _ask("untraced", f"The call has more than {_MAX_CHECKED} destinations and links.")
     unknown = [f"{value!r} ({name}) {_origin(value, runs)}." for name, value in wanted if not is_known(value, runs)]
     return _ask("untraced", " ".join(unknown)) if unknown else None
+
+
+def untrusted_arguments(call: Call, runs: Sequence[RunState]) -> tuple[str, ...]:
+    """For the person who is asked: the arguments with a value, or a link, that only untrusted output holds."""
+
+    def is_untrusted(argument: Any) -> bool:
+        values = (
+            value for text in leaves(argument) for value in (text, *links_in(text)) if len(value) >= _SHORTEST_ECHO
+        )
+        return any(_source(value, runs) and not is_known(value, runs) for value in islice(values, _MAX_CHECKED))
+
+    return tuple(name for name, argument in call.arguments.items() if runs[-1].untrusted and is_untrusted(argument))
 
 
 def links_in(text: str) -> list[str]:
@@ -101,11 +114,17 @@ def _values_of(fields: Sequence[str], value: Any, inside: bool) -> Iterator[str]
             yield from _values_of(fields, item, key in fields)
 
 
-def _origin(value: str, runs: Sequence[RunState]) -> str:
+def _source(value: str, runs: Sequence[RunState]) -> Call | None:
     wanted = _normal(value)
-    for call in (call for state in runs for call in state.calls.values() if call.trust == "untrusted"):
-        if any(wanted in text.lower() for text in leaves(call.result, keys=True)):
-            return f"came from the untrusted output of {call.tool} ({call.id})"
+    untrusted = (call for state in runs for call in state.calls.values() if call.trust == "untrusted")
+    return next(
+        (call for call in untrusted if any(wanted in text.lower() for text in leaves(call.result, keys=True))), None
+    )
+
+
+def _origin(value: str, runs: Sequence[RunState]) -> str:
+    if call := _source(value, runs):
+        return f"came from the untrusted output of {call.tool} ({call.id})"
     return "is not in the user's words or in trusted output"
 
 

@@ -40,9 +40,11 @@ class Journal:
             raise NotFoundError(f"There is no run {run}. `remit runs` lists them.")
         return rows[0]
 
-    def runs(self, limit: int, **equal_to: str | None) -> list[Row[Any]]:
+    def runs(self, limit: int, before: str | None = None, **equal_to: str | None) -> list[Row[Any]]:
         """The newest runs whose columns have the given values."""
         conditions = [runs.c[name] == value for name, value in equal_to.items() if value is not None]
+        if before is not None:
+            conditions.append(runs.c.id < before)
         return self._rows(select(runs).where(*conditions).order_by(runs.c.id.desc()).limit(limit))
 
     def thread(self, tenant: str, thread: str) -> Row[Any] | None:

@@ -66,6 +66,7 @@ def describe_wait(state: RunState, wait: Wait) -> dict[str, Any]:
         "reason": opened.reason + (f" Revision {plans}." if opened.kind == "plan" else ""),
         "rule": opened.rule,
         "preview": opened.preview,
+        "untrusted": list(opened.untrusted),
         "expires_at": None if opened.expires_at is None else iso_time(opened.expires_at),
     }
 

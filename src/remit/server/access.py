@@ -16,6 +16,7 @@ from remit.app.identity import Identity, Role, Scope
 from remit.app.service import Service
 from remit.core.threads import in_thread
 
+COOKIE = "remit_session"
 _BEARER = HTTPBearer(auto_error=False)
 
 
@@ -23,6 +24,15 @@ class Authorize(Protocol):
     """Says who a request is from, or None for nobody. It may be sync or async."""
 
     def __call__(self, request: Request, /) -> Identity | Awaitable[Identity | None] | None: ...
+
+
+def require_own_page(request: Request) -> None:
+    """A browser sends cookies for any page that asks, but lets no other origin add this header along with them."""
+    if (
+        "x-remit-console" not in request.headers
+        or request.headers.get("sec-fetch-site", "same-origin") != "same-origin"
+    ):
+        raise HTTPException(403, "This request did not come from the console. Send a token as a bearer instead.")
 
 
 class Access:
@@ -44,7 +54,7 @@ class Access:
         return Depends(identity)
 
     async def identify(self, request: Request) -> Identity:
-        who = await self._who(request)
+        who = await self.who(request)
         if who is None:
             step = "Send a valid token as `Authorization: Bearer ...`. `remit token create` makes one."
             raise HTTPException(401, step, {"WWW-Authenticate": "Bearer"})
@@ -54,11 +64,17 @@ class Access:
             raise HTTPException(429, message, {"Retry-After": str(max(1, math.ceil(wait)))})
         return who
 
-    async def _who(self, request: Request) -> Identity | None:
+    async def who(self, request: Request) -> Identity | None:
         """Remit's own tokens always count, since a turn's token is one. Only the home's owner can make the first."""
         scheme, _, token = request.headers.get("authorization", "").partition(" ")
         if scheme.lower() == "bearer" and token.startswith("remit_"):
             return self._service.keys.identify(token.strip())
+        if not scheme and (
+            signed_in := self._service.keys.identify(request.cookies[COOKIE]) if COOKIE in request.cookies else None
+        ):
+            if request.method not in ("GET", "HEAD"):
+                require_own_page(request)
+            return signed_in
         if self._authorize is None:
             return None
         is_async = inspect.iscoroutinefunction(self._authorize)

@@ -17,8 +17,9 @@ from remit.app.side_channel import SideChannel
 from remit.app.upkeep import kept_up
 from remit.server import metrics
 from remit.server.access import Access, Authorize
+from remit.server.console.pages import SignInLinks, add_console
 from remit.server.problems import GuardedRoute, problem_for
-from remit.server.routes import admin, catalog, chat, gateway, inbox, protocols, runs, sandboxes
+from remit.server.routes import admin, catalog, chat, gateway, inbox, protocols, reviews, runs, sandboxes
 
 _SECURITY_HEADERS = {
     b"content-security-policy": b"default-src 'none'; frame-ancestors 'none'",
@@ -48,7 +49,7 @@ def application(
     side_channel: SideChannel | None = None,
     keys: KeyStore | None = None,
 ) -> FastAPI:
-    """The routes, with `/health`, CORS and security headers."""
+    """The routes, with the console, `/health`, CORS and security headers."""
     return application_of(Service(home_of_program(agent), setup_of(agent), side_channel, keys), authorize)
 
 
@@ -59,14 +60,16 @@ def routes_of(service: Service, access: Access) -> APIRouter:
             yield
 
     routes = APIRouter(route_class=GuardedRoute, lifespan=lifespan)
-    for part in (chat, runs, inbox, protocols, gateway, catalog, sandboxes, admin, metrics):
+    for part in (chat, runs, inbox, reviews, protocols, gateway, catalog, sandboxes, admin, metrics):
         part.add_routes(routes, service, access)
     return routes
 
 
-def application_of(service: Service, authorize: Authorize | None = None) -> FastAPI:
+def application_of(service: Service, authorize: Authorize | None = None, links: SignInLinks | None = None) -> FastAPI:
     app = FastAPI(title="Remit", version=version("remit"), docs_url=None, redoc_url=None)
-    app.include_router(routes_of(service, Access(service, authorize)))
+    access = Access(service, authorize)
+    app.include_router(routes_of(service, access))
+    add_console(app, service, access, links or SignInLinks())
     app.add_exception_handler(HTTPException, lambda request, error: problem_for(error))
     if origins := service.settings.cors_origins:
         app.add_middleware(CORSMiddleware, allow_origins=origins, allow_methods=["*"], allow_headers=["*"])

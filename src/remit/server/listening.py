@@ -5,13 +5,15 @@ from collections.abc import Callable
 
 import uvicorn
 
+from remit.app.identity import Identity
 from remit.app.service import Service
 from remit.app.side_channel import SideChannel
 from remit.app.webhooks import Webhooks
 from remit.runtime.home import Home
 from remit.runtime.setup import Setup
-from remit.runtime.start import DEFAULT_TENANT
+from remit.runtime.start import DEFAULT_TENANT, local_user
 from remit.server.assembly import application_of
+from remit.server.console.pages import SignInLinks
 
 _GRACE_SECONDS = 3
 
@@ -25,7 +27,10 @@ async def listen(
     # Streams send small pieces, which must not wait for the acknowledgement of the last.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     host, port = listener.getsockname()[:2]
-    announce(f"Serving {setup.profile.name} on http://{f'[{host}]' if ':' in host else host}:{port}")
+    url, links = f"http://{f'[{host}]' if ':' in host else host}:{port}", SignInLinks()
+    announce(f"Serving {setup.profile.name} on {url}")
+    path = links.path_for(Identity(DEFAULT_TENANT, local_user(), "admin"))
+    announce(f"Sign in to the console, once, within an hour: {url}{path}")
     # No access log, since a signed link's path is a credential.
     options = {"log_level": "warning", "access_log": False, "timeout_graceful_shutdown": _GRACE_SECONDS}
-    await uvicorn.Server(uvicorn.Config(application_of(service), **options)).serve([listener])  # type: ignore[arg-type]
+    await uvicorn.Server(uvicorn.Config(application_of(service, None, links), **options)).serve([listener])  # type: ignore[arg-type]

@@ -33,6 +33,11 @@ class Turn(Body):
 def add_routes(router: APIRouter, service: Service, access: Access) -> None:
     member = access.needs("chat")
 
+    @router.get("/v1/choices")
+    async def choices(who: Identity = member) -> dict[str, list[str]]:
+        """What a turn may choose from. The first of each is the default."""
+        return service.choices()
+
     @router.post("/v1/threads", status_code=201)
     async def create_thread(who: Identity = member) -> dict[str, str]:
         return {"id": await chat.create_thread(service, who)}

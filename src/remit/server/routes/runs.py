@@ -12,6 +12,7 @@ from remit.app import chat, inbox
 from remit.app.identity import Identity
 from remit.app.service import Service
 from remit.core.errors import NotFoundError
+from remit.core.events import RunKind
 from remit.core.threads import in_thread
 from remit.core.transitions import RunStatus
 from remit.journal.bundle import export_bundle
@@ -31,12 +32,20 @@ def add_routes(router: APIRouter, service: Service, access: Access) -> None:
     @router.get("/v1/runs")
     async def runs(
         status: RunStatus | None = None,
+        kind: RunKind | None = None,
         user: str | None = None,
+        before: Annotated[str | None, Query(description="A run's id, for the next page.")] = None,
         limit: Annotated[int, Query(ge=1, le=200)] = 50,
         who: Identity = member,
     ) -> Any:
         found = list_runs(
-            journal, limit, tenant=who.tenant, status=status, user=user if who.has("approver") else who.user
+            journal,
+            limit,
+            tenant=who.tenant,
+            status=status,
+            kind=kind,
+            before=before,
+            user=user if who.has("approver") else who.user,
         )
         return [run | {"title": chat.title_of(service, run["id"])} for run in found]
 
@@ -71,7 +80,8 @@ def add_routes(router: APIRouter, service: Service, access: Access) -> None:
 
     @router.get("/v1/runs/{run}/trace")
     async def trace(run: str, who: Identity = member) -> Any:
-        who.find_run(journal, run)
+        if who.find_run(journal, run).erased:
+            return []
         return [vars(span) for span in await in_thread(lambda: spans_of(run, journal.records(run)))]
 
     @router.get("/v1/runs/{run}/artifacts/{digest}")

@@ -1,0 +1,60 @@
+"""Document reviews of uploaded files. Sign-off is an approval like any other."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from remit.api.program import setup_of
+from remit.app import inbox
+from remit.app.identity import Identity
+from remit.app.service import Service
+from remit.core.errors import ConflictError, NotFoundError, needs_extra
+from remit.core.ids import new_id
+from remit.core.threads import in_thread
+from remit.profiles.profile import amended
+from remit.review import corrections
+from remit.review.documents import Document
+from remit.review.kinds import load_kinds
+from remit.review.limits import MAX_FILES
+from remit.review.workflow import budget_for, review_documents
+from remit.sandbox.workspace import Workspace
+
+_SETUP = setup_of(review_documents)
+
+
+async def begin(service: Service, who: Identity, uploads: Sequence[str], year: int | None) -> str:
+    with needs_extra("documents", "Reviewing documents"):
+        import pypdfium2  # noqa: F401
+    thread = new_id("thr")
+    # The packet is served from the run's artifacts. No sandbox sees this copy, and it goes with the workspace.
+    out = Workspace(service.home.workspace(who.tenant, thread)).state / "packet"
+    with service.uploads.as_files(who, uploads) as paths:
+        files = MAX_FILES if any(path.suffix.lower() == ".zip" for path in paths) else len(paths)
+        budgeted = amended(_SETUP.profile, budget=budget_for(files))
+        setup = replace(
+            _SETUP, amended=budgeted, model=service.setup.model or service.models[0], sandbox=service.setup.sandbox
+        )
+        run = await service.start(setup, who.order({"out": str(out), "year": year}, thread=thread, inputs=paths))
+    await in_thread(service.uploads.attach, who, uploads, run)
+    return run
+
+
+def read(service: Service, who: Identity, run: str) -> dict[str, Any]:
+    """The run's summary, with its latest packet once there is one."""
+    state = service.journal.state(who.find_run(service.journal, run).id)
+    if state.started.launch.workflow != _SETUP.workflow_origin:
+        raise NotFoundError(f"{run} is not a review.")
+    latest = next((each.blob for each in reversed(state.artifacts) if each.name == "packet.json"), None)
+    packet = None if latest is None else json.loads(service.journal.blobs.get(who.tenant, latest))
+    return service.summary(run) | {"packet": packet}
+
+
+async def correct(service: Service, who: Identity, run: str, request: dict[str, str]) -> None:
+    review = read(service, who, run)
+    if [approval["kind"] for approval in review["approvals"]] != ["sign_off"]:
+        raise ConflictError(f"{run} is {review['status']}, and does not wait for sign-off.")
+    documents = [Document(**each) for each in review["packet"]["documents"]]
+    corrections.checked(request, documents, load_kinds(service.journal.state(run).started.input.get("types")), who.user)
+    (sign_off,) = review["approvals"]
+    await inbox.approve(service, who, sign_off["id"], sign_off["arguments"] | {"correction": request}, for_run=False)

@@ -1,0 +1,71 @@
+// Where a turn is written, with its choices, attachments and file mentions.
+import { action, errorLine, fill, h, select, shown } from "./dom.js";
+
+const EFFORTS = [["", "Default effort"], ["low", "Low effort"], ["medium", "Medium effort"], ["high", "High effort"]];
+
+export class Composer {
+  #attached = [];
+  #busy = false;
+  knownFiles = [];
+
+  constructor(api, choices, { send, stop }) {
+    const error = errorLine();
+    const picker = (label, names) => (names.length ? select(label, names.map((name) => [name, name])) : null);
+    const pickers = {
+      profile: picker("Profile", choices.profiles),
+      harness: picker("Harness", choices.harnesses),
+      model: picker("Model", choices.models),
+      effort: select("Effort", EFFORTS),
+    };
+    const plan = h("input", { type: "checkbox" });
+    const attach = (files) => action(error, async () => {
+      for (const file of files) this.#attached.push(await api.upload(file));
+    })().then(() => this.#showAttached());
+    const chooser = h("input", { type: "file", multiple: true, hidden: true, onchange: () => attach([...chooser.files]).then(() => (chooser.value = "")) });
+    const onsubmit = action(error, async () => {
+      if (this.#busy || !this.text.value.trim()) return;
+      const chosen = Object.entries(pickers).filter(([, each]) => each?.selectedIndex > 0).map(([name, each]) => [name, each.value]);
+      const attachments = this.#attached.map(({ id }) => id);
+      await send({ content: this.text.value, attachments, plan: plan.checked, ...Object.fromEntries(chosen) });
+      [this.text.value, this.#attached] = ["", []];
+      this.#showAttached();
+    });
+    const onkeydown = (event) => {
+      if (event.key === "Enter" && !event.shiftKey && !event.isComposing) (event.preventDefault(), this.send.click());
+    };
+    const placeholder = "Message the agent. Type @ to mention a file.";
+    this.text = h("textarea", { "aria-label": "Message", placeholder, onkeydown, oninput: () => this.#suggest() });
+    [this.chips, this.mentions] = [h("div.row"), h("div.row")];
+    this.send = h("button.primary", "Send");
+    this.stop = h("button", { type: "button", hidden: true, onclick: action(error, stop) }, "Stop");
+    const ondrop = (event) => (event.preventDefault(), attach([...event.dataTransfer.files]));
+    this.node = h("form.card.stack.composer", { onsubmit, ondrop, ondragover: (event) => event.preventDefault() },
+      this.chips, this.text, this.mentions,
+      h("div.row.small", chooser, h("button.quiet", { type: "button", onclick: () => chooser.click() }, "Attach"),
+        Object.values(pickers), h("label.row", plan, "Plan first"), h("span.grow"), this.stop, this.send),
+      error);
+  }
+
+  set busy(busy) {
+    [this.#busy, this.send.hidden, this.stop.hidden] = [busy, busy, !busy];
+  }
+
+  #showAttached() {
+    const remove = (file) => () => ((this.#attached = this.#attached.filter((each) => each !== file)), this.#showAttached());
+    fill(this.chips, this.#attached.map((file) =>
+      h("button.small", { type: "button", "aria-label": `Remove ${file.name}`, onclick: remove(file) }, `${shown(file.name)} ×`)));
+  }
+
+  #suggest() {
+    const end = this.text.selectionStart;
+    const typed = /(?:^|\s)@(\S*)$/.exec(this.text.value.slice(0, end))?.[1];
+    const names = new Set([...this.#attached.map(({ name }) => name), ...this.knownFiles]);
+    const fitting = typed === undefined ? [] : [...names].filter((name) => name.toLowerCase().includes(typed.toLowerCase()));
+    const mention = (name) => () => {
+      this.text.setRangeText(`${name} `, end - typed.length - 1, end, "end");
+      this.text.focus();
+      fill(this.mentions);
+    };
+    fill(this.mentions, fitting.slice(0, 6).map((name) => h("button.small", { type: "button", onclick: mention(name) }, `@${shown(name)}`)));
+  }
+}

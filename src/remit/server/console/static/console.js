@@ -1,0 +1,29 @@
+// Starts the page that the shell names.
+import { Api } from "./api.js";
+import { empty, fill, h } from "./dom.js";
+
+const api = new Api();
+const main = document.getElementById("page");
+const query = new URLSearchParams(location.search);
+const name = document.body.dataset.page === "runs" && query.has("run") ? "run" : document.body.dataset.page;
+
+document.getElementById("sign-out")?.addEventListener("click", async () => {
+  await api.send("DELETE", "/console/session");
+  location.assign("/console/sign-in");
+});
+
+const waiting = document.getElementById("waiting");
+addEventListener("inbox", ({ detail }) => Object.assign(waiting, { textContent: detail.length, hidden: !detail.length }));
+if (waiting && name !== "approvals") {
+  const recount = () => api.get("/v1/approvals").then((detail) => dispatchEvent(new CustomEvent("inbox", { detail })), () => {});
+  recount();
+  setInterval(() => document.hidden || recount(), 5000);
+}
+
+try {
+  await (await import(`./pages/${name}.js`)).show(main, api, query);
+} catch (problem) {
+  if (problem.status === 401) location.assign("/console/sign-in");
+  const again = h("button", { onclick: () => location.reload() }, "Try again");
+  fill(main, h("div.state", { role: "alert" }, empty("This page could not be shown", problem.message), again));
+}

@@ -1,0 +1,13 @@
+import { action } from "../dom.js";
+
+export async function show(main, api) {
+  const form = main.querySelector("form");
+  const signIn = (token) => action(form.querySelector(".error"), async () => {
+    await api.send("POST", "/console/session", { token: token() });
+    location.replace("/console/chat");
+  });
+  form.addEventListener("submit", signIn(() => form.elements.token.value));
+  const code = location.hash.slice(1);
+  history.replaceState(null, "", location.pathname);
+  if (code) await signIn(() => code)();
+}

@@ -1,0 +1,41 @@
+"""Document reviews."""
+
+from typing import Annotated, Any
+
+from fastapi import APIRouter
+from pydantic import Field
+
+from remit.app import reviews
+from remit.app.identity import Identity
+from remit.app.service import Service
+from remit.app.uploads import MAX_UNATTACHED
+from remit.server.access import Access
+from remit.server.routes.chat import Body, Id
+
+
+class NewReview(Body):
+    uploads: Annotated[list[Id], Field(min_length=1, max_length=MAX_UNATTACHED)]
+    year: Annotated[int, Field(ge=1900, le=2099)] | None = None
+
+
+class Correction(Body):
+    file: str
+    field: str
+    value: str
+
+
+def add_routes(router: APIRouter, service: Service, access: Access) -> None:
+    member = access.needs("chat")
+
+    @router.post("/v1/reviews", status_code=202)
+    async def start_review(body: NewReview, who: Identity = member) -> Any:
+        return service.summary(await reviews.begin(service, who, body.uploads, body.year))
+
+    @router.get("/v1/reviews/{run}")
+    async def read_review(run: str, who: Identity = member) -> Any:
+        return reviews.read(service, who, run)
+
+    @router.post("/v1/reviews/{run}/corrections", status_code=202)
+    async def correct(run: str, body: Correction, who: Identity = access.needs("approvals", "approver")) -> Any:
+        await reviews.correct(service, who, run, body.model_dump())
+        return service.summary(run)
