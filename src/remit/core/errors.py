@@ -46,6 +46,10 @@ class ToolError(RemitError):
     """Raised by a tool to fail its call with exactly this message."""
 
 
+class ExternalError(ToolError):
+    """The call reached a service outside, and that service refused it."""
+
+
 class OutcomeUnknownError(RemitError):
     """Raised by a tool that cannot tell whether its effect happened. A write is then in doubt."""
 

@@ -244,6 +244,7 @@ class CallFinished(Event):
     blob: str | None = None  # The whole of a large result; `result` is then an excerpt.
     trust: Trust
     confidential: bool = False
+    boundary: Boundary = "tool"  # Where it failed, if it did.
     reconciled: bool = False  # The call was in doubt, and its tool found that it had happened.
 
 

@@ -1,8 +1,10 @@
 """What the gate knows of a tool, wherever it came from."""
 
+import hashlib
+import re
 from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import asdict, dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, Literal
 
 from remit.core.canonical import digest
@@ -93,6 +95,15 @@ class Tool:
     invoke: Callable[[dict[str, Any], Invocation], Awaitable[Any]]
     reconcile: Callable[[dict[str, Any], Invocation], Awaitable[Reconciled | None]] | None = None
     preview: Callable[[dict[str, Any], Invocation], Awaitable[Any]] | None = None
+    # Further claims for the intent, such as the request that these arguments make. It does no I/O.
+    claims: Callable[[dict[str, Any]], dict[str, Any]] | None = None
+
+
+@lru_cache(4096)
+def wire_name(name: str) -> str:
+    """A tool's name as model providers take it: at most 64 letters, digits, `_` and `-`."""
+    plain = re.sub(r"[^A-Za-z0-9_-]", "_", name.replace(".", "__"))
+    return plain if len(plain) <= 64 else f"{plain[:55]}_{hashlib.sha256(plain.encode()).hexdigest()[:8]}"
 
 
 def destination_values(spec: ToolSpec, arguments: dict[str, Any]) -> list[tuple[str, str]]:

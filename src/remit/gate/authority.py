@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from remit.core.errors import UsageError
-from remit.core.tool import Tool
+from remit.core.tool import Tool, wire_name
 from remit.gate.permission import check_nested_keys
 from remit.gate.validate import Validator
 from remit.profiles.permissions import grants, withdrawn_by
@@ -24,8 +24,10 @@ class Authority:
         self.fields = fields_of(profile)
         self.settings = remit_fields(profile)
         self._available: dict[str, Tool] = {}
+        self._by_wire_name: dict[str, Tool] = {}
         for tool in available:
-            if self._available.setdefault(tool.spec.name.lower(), tool) is not tool:
+            self._available[tool.spec.name.lower()] = tool
+            if self._by_wire_name.setdefault(wire_name(tool.spec.name).lower(), tool) is not tool:
                 raise UsageError(f"Two tools are named {tool.spec.name}, ignoring case. Rename one of them.")
         wanted = {name.lower() for name in passed}
         self.granted = {name: tool for name, tool in self._available.items() if self._grants(tool, name in wanted)}
@@ -39,7 +41,7 @@ class Authority:
         return self.granted.get(name.lower())
 
     def canonical_name(self, name: str) -> str:
-        known = self._available.get(name.lower())
+        known = self._available.get(name.lower()) or self._by_wire_name.get(name.lower())
         return known.spec.name if known else name
 
     def withdrawn_by(self, name: str) -> str | None:

@@ -103,7 +103,7 @@ class Gate:
         # Once a person has been asked, only their answer will do, even if the rules would now allow it.
         if consent is None and (verdict.decision == "ask" or call.consent is not None):
             return approve.ask(call, spec, verdict, authority.settings.approvals, untrusted_arguments(call, runs))
-        return sign(state, call, spec, verdict, consent, self._issuer)
+        return sign(state, call, authority.granted[call.tool.lower()], verdict, consent, self._issuer)
 
     def _history_elsewhere(self, now: int) -> list[Tally]:
         """Other runs may be spending the same cap, so the commit checks that this is still what they have done."""

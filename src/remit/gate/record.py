@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from remit.core.errors import RemitError
+from remit.core.errors import ExternalError, RemitError
 from remit.core.events import CallFinished, CallInterrupted, WaitOpened
 from remit.core.ids import new_id
 from remit.core.results import as_text, describe_error, jsonable
@@ -45,6 +45,7 @@ def failed(log: RunLog, call: Call, spec: ToolSpec, error: Exception) -> CallFin
         result=_excerpt(log.journal.masker.mask(message), _MAX_ERROR_CHARS),
         trust="trusted" if spec.trusted else "untrusted",
         confidential=spec.confidential,
+        boundary="external" if isinstance(error, ExternalError) else "tool",
     )
 
 

@@ -7,7 +7,7 @@ from remit.core.canonical import digest
 from remit.core.events import CallStarted
 from remit.core.ids import now_ms
 from remit.core.state import Call, RunState, Wait
-from remit.core.tool import ToolSpec
+from remit.core.tool import Tool
 from remit.gate.history import amounts_of
 from remit.gate.verdict import Verdict
 from remit.journal.intents import VERSION, Issuer, audience
@@ -31,15 +31,17 @@ def bound_claims(state: RunState, call: Call, attempt: int) -> dict[str, Any]:
 
 
 def sign(
-    state: RunState, call: Call, spec: ToolSpec, verdict: Verdict, consent: Wait | None, issuer: Issuer
+    state: RunState, call: Call, tool: Tool, verdict: Verdict, consent: Wait | None, issuer: Issuer
 ) -> CallStarted:
-    issued = now_ms() // 1000
+    spec, issued = tool.spec, now_ms() // 1000
     claims = bound_claims(state, call, call.attempts + 1) | {
         "decision": verdict.decision,
         "approval": consent.opened.wait if consent else None,
         "iat": issued,
         "exp": issued + LIFETIME_SECONDS,
     }
+    if tool.claims is not None:
+        claims = tool.claims(call.arguments) | claims
     return CallStarted(
         call=call.id,
         intent=issuer.issue(claims),

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from itertools import groupby
 
 from remit.core.messages import DEFAULT_OUTPUT_TOKENS, Message, Request
-from remit.core.tool import ToolSpec
+from remit.core.tool import ToolSpec, wire_name
 from remit.models.anthropic_schema import enforceable
 from remit.models.dialect import Dialect, Json, PartialCall, Reader, base64_of, in_order, with_schema_in_words
 from remit.models.frames import DONE, Frame
@@ -110,7 +110,7 @@ class Messages(Dialect):
         return self.assemble(fields, request.tools, b"messages", turns)
 
     def wire_tool(self, tool: ToolSpec) -> Json:
-        return {"name": tool.name, "description": tool.description, "input_schema": tool.schema}
+        return {"name": wire_name(tool.name), "description": tool.description, "input_schema": tool.schema}
 
     def wire_message(self, message: Message) -> list[Json]:
         if message.role == "system":
@@ -124,7 +124,12 @@ class Messages(Dialect):
         if message.text.strip():  # The API refuses a blank block.
             blocks.append({"type": "text", "text": message.text})
         calls = [
-            {"type": "tool_use", "id": call.id, "name": call.tool or "unnamed", "input": json.loads(call.arguments)}
+            {
+                "type": "tool_use",
+                "id": call.id,
+                "name": wire_name(call.tool) or "unnamed",
+                "input": json.loads(call.arguments),
+            }
             for call in message.calls
         ]
         return in_order(self.own(message.opaque).get("content", blocks), "tool_use", calls)

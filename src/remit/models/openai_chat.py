@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from remit.core.messages import Message, Proposal, Request
-from remit.core.tool import ToolSpec
+from remit.core.tool import ToolSpec, wire_name
 from remit.models.dialect import Dialect, Json, PartialCall, Reader, data_url, with_schema_in_words
 from remit.models.errors import ReportedError
 from remit.models.frames import DONE, Frame
@@ -140,7 +140,7 @@ class Chat(Dialect):
         return self.assemble(fields, request.tools, b"messages", self.encoded(messages))
 
     def wire_tool(self, tool: ToolSpec) -> Json:
-        function = {"name": tool.name, "description": tool.description, "parameters": tool.schema}
+        function = {"name": wire_name(tool.name), "description": tool.description, "parameters": tool.schema}
         return {"type": "function", "function": function}
 
     def wire_message(self, message: Message) -> list[Json]:
@@ -160,7 +160,7 @@ class Chat(Dialect):
         return [wire | self.own(message.opaque)]
 
     def _wire_call(self, call: Proposal) -> Json:
-        function = {"name": call.tool, "arguments": call.arguments}
+        function = {"name": wire_name(call.tool), "arguments": call.arguments}
         return {"id": call.id, "type": "function", "function": function} | self.own(call.opaque)
 
 

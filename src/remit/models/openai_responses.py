@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from remit.core.messages import Message, Request
-from remit.core.tool import ToolSpec
+from remit.core.tool import ToolSpec, wire_name
 from remit.models.dialect import Dialect, Json, PartialCall, Reader, data_url, in_order, with_schema_in_words
 from remit.models.errors import ReportedError
 from remit.models.frames import DONE, Frame
@@ -87,7 +87,7 @@ class Responses(Dialect):
 
     def wire_tool(self, tool: ToolSpec) -> Json:
         # Strict mode would make every optional parameter required. The gate validates in any case.
-        described = {"name": tool.name, "description": tool.description, "parameters": tool.schema}
+        described = {"name": wire_name(tool.name), "description": tool.description, "parameters": tool.schema}
         return {"type": "function", "strict": False} | described
 
     def wire_message(self, message: Message) -> list[Json]:
@@ -97,7 +97,7 @@ class Responses(Dialect):
             images = [{"type": "input_image", "image_url": data_url(i), "detail": "auto"} for i in message.images]
             return [{"role": message.role, "content": [*images, {"type": "input_text", "text": message.text}]}]
         calls = [
-            {"type": "function_call", "call_id": call.id, "name": call.tool, "arguments": call.arguments}
+            {"type": "function_call", "call_id": call.id, "name": wire_name(call.tool), "arguments": call.arguments}
             for call in message.calls
         ]
         said = [{"type": "message", "role": message.role, "content": message.text}] if message.text else []

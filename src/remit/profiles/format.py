@@ -1,9 +1,10 @@
 """The fields of an AgentProfile. Unknown keys are mistakes, except inside open maps."""
 
-from typing import Annotated, Any, Literal
+import re
+from typing import Annotated, Any, Literal, Self
 
 from pathspec import GitIgnoreSpec
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, model_validator
 from pydantic.alias_generators import to_camel
 
 from remit.core.network import HostRule
@@ -43,6 +44,72 @@ class Resources(Section):
     knowledge: list[OpenMap] = []
     instructions: str | OpenMap | None = None
     fail_on_error: bool | None = None
+
+
+class TaggedValue(Section):
+    """Text that is either written out, or the name of a secret."""
+
+    kind: Literal["public", "secret-ref"]
+    value: str | None = None
+    key: str | None = None
+    format: Literal["raw", "bearer"] | None = None
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if (self.value is not None, self.key is not None) != (self.kind == "public", self.kind == "secret-ref"):
+            raise ValueError("a public value has `value`, and a secret-ref has `key`")
+        return self
+
+
+_CREDENTIAL = re.compile(r"(^|[_-])(authorization|cookie|password|secret|token|api_?-?key)$", re.IGNORECASE)
+
+
+def _no_open_credentials(values: dict[str, TaggedValue]) -> dict[str, TaggedValue]:
+    for name, value in values.items():
+        if value.kind == "public" and _CREDENTIAL.search(name):
+            raise ValueError(f'{name} looks like a credential; write {{"kind": "secret-ref", "key": NAME}}')
+    return values
+
+
+TaggedValues = Annotated[dict[str, TaggedValue], AfterValidator(_no_open_credentials)]
+
+
+class McpServer(Section):
+    enabled: bool = True
+    transport: Literal["stdio", "http", "sse"] | None = None
+    command: str | None = None
+    args: list[TaggedValue] = []
+    env: TaggedValues = {}
+    cwd: str | None = None
+    url: Annotated[str, Field(pattern=r"^https?://[^/@\s]+(/\S*)?$")] | None = None
+    headers: TaggedValues = {}
+    metadata: OpenMap = {}
+
+    @model_validator(mode="after")
+    def _local_or_remote(self) -> Self:
+        local = self.command or self.args or self.env or self.cwd or self.transport == "stdio"
+        remote = self.url or self.headers or self.transport in ("http", "sse")
+        if self.enabled and ((local and remote) or not (self.command or self.url)):
+            raise ValueError("a server has either `command` (with args, env, cwd) or `url` (with headers)")
+        return self
+
+
+class ConnectionGrant(Section):
+    connection_id: str
+    capabilities: Annotated[list[str], Field(min_length=1)]
+    alias: str | None = None
+
+
+class ToolDeclaration(Section):
+    """What the profile's author vouches for about a tool from an MCP server or a connection."""
+
+    effect: Literal["read", "write", "destructive"] | None = None
+    destinations: list[str] | None = None
+    idempotent: bool | None = None
+    trusted: bool | None = None
+    confidential: bool | None = None
+    timeout_seconds: Annotated[float, Field(gt=0, le=86400)] | None = None
+    digest: Annotated[str, Field(pattern=r"^sha256:[0-9a-f]{64}$")] | None = None
 
 
 class Budget(Section):
@@ -106,6 +173,7 @@ class RemitFields(Section):
     budget: Budget = Field(default_factory=Budget)
     network: Network = Field(default_factory=Network)
     workspace: Workspace = Field(default_factory=Workspace)
+    tools: dict[str, ToolDeclaration] = {}
     policy: str | None = None
     provenance: Provenance = Field(default_factory=Provenance)
     approvals: Approvals = Field(default_factory=Approvals)
@@ -130,8 +198,8 @@ class AgentProfile(Section):
     harness: str | None = None
     tools: dict[str, bool] = {}
     permissions: Permissions = {}
-    mcp: dict[str, OpenMap] = {}
-    connections: list[OpenMap] = []
+    mcp: dict[str, McpServer] = {}
+    connections: list[ConnectionGrant] = []
     subagents: dict[str, OpenMap] = {}
     modes: dict[str, OpenMap] = {}
     resources: Resources = Field(default_factory=Resources)

@@ -62,7 +62,7 @@ class _Tracer:
                     facts["cost_usd"] = f"{event.cost_usd:f}"
                 self._begin(event.call, Span("call", self.state.calls[event.call].tool, at, facts=facts))
             case ev.CallFinished(status="failed"):
-                self._end(event.call, at, "failed", boundary="tool", message=event.result)
+                self._end(event.call, at, "failed", boundary=event.boundary, message=event.result)
             case ev.CallFinished():
                 self._end(event.call, at, "reconciled" if event.reconciled else "completed", trust=event.trust)
             case ev.CallInterrupted():
