@@ -138,6 +138,17 @@ secrets = Table(
     Column("set_at", BigInteger, nullable=False),
 )
 
+# The tools that an MCP server, or an OpenAPI document at a URL, listed when they were granted.
+tool_pins = Table(
+    "tool_pins",
+    metadata,
+    Column("tenant", String, primary_key=True),
+    Column("source", String, primary_key=True),
+    Column("listing", Text, nullable=False),
+    Column("granted_by", String, nullable=False),
+    Column("granted_at", BigInteger, nullable=False),
+)
+
 api_keys = Table(
     "api_keys",
     metadata,

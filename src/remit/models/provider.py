@@ -1,11 +1,13 @@
 """One model at one provider. It makes single attempts, and prices them; the router does the retrying."""
 
+from dataclasses import replace
 from importlib import import_module
 from typing import TYPE_CHECKING, Protocol
 
 from remit.core.events import Usage
 from remit.core.messages import BYTES_PER_TOKEN, Progress, Reply, Request
 from remit.core.money import Price
+from remit.core.tool import wire_name
 from remit.models import catalog
 from remit.models.config import ModelSettings
 from remit.models.dialect import Dialect, Reader
@@ -90,7 +92,7 @@ class HttpProvider:
         assert tally.usage is not None
         reply = reader.reply(tally.usage)
         self._check_whole_prompt_was_read(request, reader.usage)
-        return reply
+        return _under_own_names(reply, request)
 
     async def aclose(self) -> None:
         if self._transport is not None:
@@ -116,3 +118,10 @@ class HttpProvider:
             cause = f"{self.host} read only {read:,} tokens of a prompt that has at least {request.fewest_tokens:,}."
             step = f'Raise the server\'s context size, or set models."{self.route}".window in config.toml.'
             raise AttemptError("context_length", f"{cause} {step}", retry=False)
+
+
+def _under_own_names(reply: Reply, request: Request) -> Reply:
+    renamed = {wire: tool.name for tool in request.tools if (wire := wire_name(tool.name)) != tool.name}
+    if not renamed:
+        return reply
+    return replace(reply, calls=tuple(replace(call, tool=renamed.get(call.tool, call.tool)) for call in reply.calls))

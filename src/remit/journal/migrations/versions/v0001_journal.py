@@ -63,6 +63,14 @@ def upgrade() -> None:
         Column("set_at", BigInteger, nullable=False),
     )
     op.create_table(
+        "tool_pins",
+        Column("tenant", String, primary_key=True),
+        Column("source", String, primary_key=True),
+        Column("listing", Text, nullable=False),
+        Column("granted_by", String, nullable=False),
+        Column("granted_at", BigInteger, nullable=False),
+    )
+    op.create_table(
         "seals",
         Column("run", String, primary_key=True),
         Column("seq", Integer, primary_key=True),
