@@ -8,12 +8,14 @@ from pydantic import TypeAdapter
 
 from remit.api.program import Inputs, Program, ToolRef, split_tools, stream
 from remit.api.run import Run, Update
-from remit.api.runtime import Runtime
+from remit.api.runtime import Runtime, home_of
 from remit.api.sandbox import Sandbox, box_of
 from remit.api.user import UserRef, order_for
 from remit.core.messages import Model
 from remit.core.threads import run_blocking
-from remit.profiles.profile import ProfileRef, amended, as_profile
+from remit.profiles.profile import amended
+from remit.profiles.references import ProfileRef
+from remit.runtime.catalog import find_profile
 from remit.runtime.home import StrPath
 from remit.runtime.runs import Observer
 from remit.runtime.sandboxes.placing import inside
@@ -45,7 +47,7 @@ class Agent(Program):
     ) -> None:
         self._output: TypeAdapter[Any] | None = None if output_type in (None, str) else TypeAdapter(output_type)
         schema = self._output.json_schema(schema_generator=PlainSchema) if self._output else None
-        authored = as_profile(profile)
+        authored = find_profile(profile, lambda: home_of(runtime))
         own, builtins = split_tools(tools)
         setup = Setup(
             profile=authored,

@@ -12,7 +12,7 @@ from typing import IO, Any
 from remit.api.background import submit, wait_for
 from remit.api.runtime import Runtime, home_of
 from remit.core.errors import UsageError
-from remit.profiles.profile import ProfileRef
+from remit.profiles.references import ProfileRef
 from remit.runtime.home import StrPath
 from remit.runtime.sandboxes import lifecycle, registry, snapshots
 from remit.runtime.sandboxes.direct import DirectUse
@@ -80,7 +80,7 @@ class Sandbox:
         if any(isinstance(each, str) for each in (mounts, allow_hosts, download_hosts, setup_inputs)):
             raise UsageError("Mounts, hosts and set-up inputs are lists. Put a single one in brackets.")
         record = lifecycle.new_record(
-            check_name(tenant, "tenant"), name, profile, backend, mounts, allow_hosts, download_hosts
+            home_of(runtime), check_name(tenant, "tenant"), name, profile, backend, mounts, allow_hosts, download_hosts
         )
         with lifecycle.creating(home_of(runtime), record) as box:
             lifecycle.fill(box, files, git, ref)

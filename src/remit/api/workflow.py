@@ -13,7 +13,7 @@ from remit.api.user import UserRef, order_for
 from remit.core.errors import UsageError
 from remit.core.messages import Model
 from remit.core.threads import run_blocking
-from remit.profiles.profile import ProfileRef, as_profile
+from remit.profiles.references import ProfileRef, as_profile
 from remit.runtime.runs import Observer
 from remit.runtime.setup import Setup
 

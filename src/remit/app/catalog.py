@@ -1,28 +1,59 @@
-"""The profiles that a caller may read."""
+"""The profiles that a caller may read: the served one, Remit's own and those that this caller has added."""
 
 from typing import Any
 
 from remit.app.identity import Identity
 from remit.app.service import Service
-from remit.core.errors import NotFoundError
-from remit.profiles.profile import Profile, fields_of
+from remit.core.errors import NotFoundError, UsageError
+from remit.profiles.profile import Profile, parse_profile
+from remit.profiles.widening import compare
+from remit.profiles.wording import authority_in_words
+from remit.runtime.catalog import Catalog, entry_for
 
 
-def visible(service: Service, who: Identity) -> dict[str, Profile]:
-    return {service.setup.profile.name: service.setup.profile}
+def entries(service: Service, who: Identity) -> list[dict[str, Any]]:
+    """An earlier version of a profile is listed as `name@version`."""
+    found = {service.setup.profile.name: entry_for(service.setup.profile, "served")}
+    for entry in _own(service, who).entries():
+        name = entry["name"]
+        if name not in found:
+            found[name] = entry
+        elif entry["version"] and found[name]["source"] == "own":
+            found[f"{name}@{entry['version']}"] = entry | {"name": f"{name}@{entry['version']}"}
+    return list(found.values())
 
 
 def find(service: Service, who: Identity, name: str) -> Profile:
-    if profile := visible(service, who).get(name):
+    served = service.setup.profile
+    if profile := served if name == served.name else _own(service, who).find(name):
         return profile
-    raise NotFoundError(f"There is no profile {name}. GET /v1/agent-profiles lists them.")
+    raise NotFoundError(f"There is no profile {name!r:.140}. GET /v1/agent-profiles lists them.")
 
 
-def describe(profile: Profile) -> dict[str, Any]:
-    fields = fields_of(profile)
-    return {
-        "name": profile.name,
-        "version": fields.version,
-        "description": fields.description,
-        "digest": profile.digest,
-    }
+def authority(service: Service, who: Identity, name: str) -> dict[str, Any]:
+    """For the served profile, this includes what the operator's flags added."""
+    profile = find(service, who, name)
+    if profile is not service.setup.profile:
+        return {"digest": profile.digest, "authority": authority_in_words(profile)}
+    tools = ", ".join(tool.spec.name for tool in service.plan.authority.offered) or "none"
+    said = [f"On this server its tools are: {tools}.", *authority_in_words(service.setup.amended)]
+    return {"digest": profile.digest, "authority": said}
+
+
+def difference(service: Service, who: Identity, name: str, against: str) -> list[dict[str, Any]]:
+    return compare(find(service, who, against), find(service, who, name))
+
+
+def add(service: Service, who: Identity, written: bytes) -> dict[str, Any]:
+    profile = parse_profile(written, "that was sent")
+    if profile.name == service.setup.profile.name:
+        raise UsageError(f"{profile.name} is the name of the served profile. Give yours another `name`.")
+    return _own(service, who).add(profile)
+
+
+def remove(service: Service, who: Identity, name: str) -> None:
+    _own(service, who).remove(name)
+
+
+def _own(service: Service, who: Identity) -> Catalog:
+    return Catalog(service.journal, who.tenant, who.user)

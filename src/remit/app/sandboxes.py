@@ -32,7 +32,7 @@ def create(service: Service, who: Identity) -> dict[str, Any]:
         raise ConflictError(f"You have {MAX_PER_USER} sandboxes. Delete one first.")
     limits = service.plan.authority.settings.workspace.model_dump(include=_LIMITS, by_alias=True, exclude_unset=True)
     profile = {"extensions": {"remit": {"workspace": limits}}}
-    record = lifecycle.new_record(who.tenant, None, profile, service.setup.sandbox, ())
+    record = lifecycle.new_record(service.home, who.tenant, None, profile, service.setup.sandbox, ())
     record.owner = who.user
     with lifecycle.creating(service.home, record) as box:
         lifecycle.fill(box, None, None, None)

@@ -9,6 +9,7 @@ from remit.cli import (
     memory,
     models,
     policy,
+    profiles,
     proving,
     review,
     running,
@@ -49,6 +50,7 @@ for command in (
     doctor.doctor,
 ):
     app.command()(command)
+app.add_typer(profiles.app, name="profile")
 app.add_typer(policy.app, name="policy")
 app.add_typer(memory.app, name="memory")
 app.add_typer(sandboxes.app, name="sandbox")

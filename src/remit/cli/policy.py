@@ -8,6 +8,7 @@ from typer import Argument, Option
 
 from remit.cli.options import Json, RunId
 from remit.cli.output import STATUS_STYLES, one_line, print_json, print_table, say
+from remit.cli.profiles import load_profile
 from remit.core.errors import UsageError
 
 app = typer.Typer(help="Check a Cedar policy, explain a decision, or try a policy on past runs.", no_args_is_help=True)
@@ -23,12 +24,12 @@ def check(
 ) -> None:
     """Check a policy against the tools' schemas."""
     from remit.gate.policy import PolicyError
-    from remit.profiles.profile import amended, as_profile, read_text_file
+    from remit.profiles.profile import amended, read_text_file
     from remit.runtime.setup import Setup, authority_for
     from remit.tools.files import load_tools
     from remit.tools.workspace import WORKSPACE_TOOLS
 
-    authored, own = as_profile(profile), load_tools(tools.resolve()) if tools else []
+    authored, own = load_profile(profile), load_tools(tools.resolve()) if tools else []
     effective = amended(authored, policy=read_text_file(file, "policy"))
     mistakes: list[str] = []
     try:

@@ -6,12 +6,13 @@ from typing import Annotated
 from typer import Argument, Option
 
 from remit.cli.options import AllowHosts, By, DownloadHosts, Json, Model, Mounts, RunId, SandboxName
+from remit.cli.profiles import load_profile
 from remit.core.errors import UsageError
 
 
 def run(
     prompt: Annotated[str, Argument(help="What the agent should do.")],
-    profile: Annotated[str | None, Option(metavar="REF", help="An AgentProfile file.")] = None,
+    profile: Annotated[str | None, Option(metavar="REF", help="A path, -, an address or a catalog name.")] = None,
     model: Model = None,
     tools: Annotated[Path | None, Option(metavar="FILE.py", help="A file of @remit.tool functions.")] = None,
     policy: Annotated[Path | None, Option(metavar="FILE", help="Cedar rules, added to the profile's.")] = None,
@@ -30,7 +31,7 @@ def run(
 
     from remit.api.relaunch import setup_for
     from remit.cli.driving import drive_and_exit
-    from remit.profiles.profile import Profile, amended, as_profile, read_text_file
+    from remit.profiles.profile import Profile, amended, read_text_file
     from remit.runtime import runs
     from remit.runtime.home import Home
     from remit.runtime.sandboxes.placing import inside
@@ -41,7 +42,7 @@ def run(
     from remit.tools.files import load_tools
     from remit.tools.workspace import WORKSPACE_TOOLS
 
-    home, authored = Home(), as_profile(profile)
+    home, authored = Home(), load_profile(profile)
     setup, thread = Setup(authored, authored, builtins=() if profile else WORKSPACE_TOOLS), None
     whose = {"tenant": DEFAULT_TENANT, "user": local_user(), "kind": "agent"}
     box = None if sandbox_id is None else find_box(home, DEFAULT_TENANT, sandbox_id).require_ready()

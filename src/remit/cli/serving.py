@@ -8,6 +8,7 @@ from typer import Argument, Option
 
 from remit.cli.options import Json, Model, SandboxName
 from remit.cli.output import print_json, print_table, say
+from remit.cli.profiles import load_profile
 from remit.core.errors import UsageError
 
 if TYPE_CHECKING:
@@ -31,7 +32,7 @@ def serve(
     import asyncio
     import socket
 
-    from remit.profiles.profile import amended, as_profile, read_text_file
+    from remit.profiles.profile import amended, read_text_file
     from remit.runtime.home import Home
     from remit.runtime.setup import Setup
     from remit.server import SideChannel
@@ -39,7 +40,7 @@ def serve(
     from remit.tools.files import load_tools
     from remit.tools.workspace import WORKSPACE_TOOLS
 
-    authored, file = as_profile(profile), tools.resolve() if tools else None
+    authored, file = load_profile(profile), tools.resolve() if tools else None
     effective = amended(authored, policy=read_text_file(policy, "policy") if policy else None)
     own, builtins = load_tools(file) if file else [], () if profile else WORKSPACE_TOOLS
     setup = Setup(authored, effective, own, builtins, model, sandbox)

@@ -227,5 +227,18 @@ uploads = Table(
     Index("uploads_by_user", "tenant", "user"),
 )
 
+profiles = Table(
+    "profiles",
+    metadata,
+    Column("tenant", String, primary_key=True),
+    Column("user", String, primary_key=True),
+    Column("name", String, primary_key=True),
+    Column("version", String, primary_key=True),
+    Column("description", Text),
+    Column("digest", String, nullable=False),
+    Column("document", Text, nullable=False),
+    Column("added_at", BigInteger, nullable=False),
+)
+
 # Erasing a run deletes its rows from these.
 DERIVED_FROM_RUNS = (waits, tallies, memories, followups, uploads)

@@ -1,6 +1,11 @@
 """The fields of an AgentProfile. Unknown keys are mistakes, except inside open maps."""
 
+import hashlib
 import re
+from collections import Counter
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+from pathlib import PurePosixPath
 from typing import Annotated, Any, Literal, Self
 
 from pathspec import GitIgnoreSpec
@@ -8,9 +13,13 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PositiveFloat
 from pydantic.alias_generators import to_camel
 
 from remit.core.network import HostRule
+from remit.profiles.markdown import read_skill
+
+MAX_ENTRIES = 500
 
 Permission = Literal["allow", "ask", "deny"]
 Permissions = dict[str, Permission | dict[str, Permission]]
+Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$")]
 OpenMap = dict[str, Any]
 
 
@@ -34,16 +43,117 @@ class ModelHints(Section):
     max_reasoning_tokens: PositiveInt | None = None
     max_total_output_tokens: PositiveInt | None = None
 
+    @model_validator(mode="after")
+    def _parts_fit(self) -> Self:
+        largest = max(self.max_visible_output_tokens or 0, self.max_reasoning_tokens or 0)
+        if largest > (self.max_total_output_tokens or largest):
+            raise ValueError("a part of the output may not exceed maxTotalOutputTokens; raise the total")
+        return self
+
+
+class Grants(Section):
+    tools: Annotated[dict[str, bool], Field(max_length=MAX_ENTRIES)] = {}
+    permissions: Permissions = {}
+
+    @model_validator(mode="after")
+    def _is_small(self) -> Self:
+        if sum(len(entry) if isinstance(entry, dict) else 1 for entry in self.permissions.values()) > MAX_ENTRIES:
+            raise ValueError(f"there are more than {MAX_ENTRIES} permissions; use patterns, or a policy")
+        return self
+
+
+class Mode(Grants):
+    description: str | None = None
+    prompt: str | None = None
+    model: str | None = None
+    metadata: OpenMap = {}
+
+
+class Subagent(Mode):
+    max_steps: PositiveInt | None = None
+
+    def keeps(self, tool: str) -> bool:
+        """One that switches any tool on has only the tools that it names. Otherwise it starts from its parent's."""
+        named = (*self.tools, *self.permissions)
+        return not any(self.tools.values()) or any(fnmatchcase(tool.lower(), key.lower()) for key in named)
+
+
+class Ref(Section):
+    """Text that is given inline, or lies in a repository on GitHub."""
+
+    kind: Literal["inline", "github"]
+    name: str | None = None
+    content: str | None = None
+    path: str | None = None
+    repository: Annotated[str, Field(pattern=r"^[\w.-]+/[\w.-]+$")] | None = None
+    ref: str | None = None
+    sha256: Annotated[str, Field(pattern=r"^(sha256:)?[0-9a-fA-F]{64}$")] | None = None
+    byte_length: Annotated[int, Field(ge=0)] | None = None
+
+    @model_validator(mode="after")
+    def _is_whole(self) -> Self:
+        inline = self.kind == "inline"
+        needed, foreign = (["name", "content"], ["path", "repository", "ref"]) if inline else (["path"], ["content"])
+        if missing := [name for name in needed if getattr(self, name) is None]:
+            raise ValueError(f"kind {self.kind} needs {' and '.join(missing)}")
+        if surplus := [name for name in foreign if getattr(self, name) is not None]:
+            raise ValueError(f"kind {self.kind} takes no {surplus[0]}; remove it")
+        if self.content is not None:
+            self.check(self.content.encode())
+        return self
+
+    def check(self, data: bytes) -> None:
+        if self.byte_length not in (None, len(data)):
+            raise ValueError(f"byteLength is {self.byte_length}, and the content has {len(data)} bytes; correct one")
+        if self.sha256 is not None and self.sha256[-64:].lower() != (found := hashlib.sha256(data).hexdigest()):
+            raise ValueError(f"sha256 does not match the content, which has {found}; correct one")
+
+
+def _skill(ref: Ref) -> Ref:
+    if ref.content is not None:
+        read_skill(ref.name, ref.content)
+    return ref
+
+
+def _distinct(skills: list[Ref]) -> list[Ref]:
+    names = Counter(read_skill(ref.name, ref.content).name for ref in skills if ref.content is not None)
+    if twice := [name for name, count in names.items() if count > 1]:
+        raise ValueError(f"two skills are named {twice[0]}; rename one")
+    return skills
+
+
+def _inside(path: str) -> str:
+    parts = PurePosixPath(path).parts
+    if not parts or path.startswith(("/", "~")) or ".." in parts or "\\" in path or not path.isprintable():
+        raise ValueError("should be a path inside the workspace, with forward slashes, such as docs/style.md")
+    return path
+
+
+class File(Section):
+    path: Annotated[str, AfterValidator(_inside)]
+    resource: Ref
+    executable: bool = False
+
 
 class Resources(Section):
-    files: list[OpenMap] = []
-    skills: list[OpenMap] = []
-    tools: list[OpenMap] = []
-    agents: list[OpenMap] = []
-    commands: list[OpenMap] = []
+    files: Annotated[list[File], Field(max_length=MAX_ENTRIES)] = []
+    skills: Annotated[
+        list[Annotated[Ref, AfterValidator(_skill)]], Field(max_length=MAX_ENTRIES), AfterValidator(_distinct)
+    ] = []
+    tools: list[Ref] = []
+    agents: Annotated[list[Ref], Field(max_length=MAX_ENTRIES)] = []
+    commands: Annotated[list[Ref], Field(max_length=MAX_ENTRIES)] = []
     knowledge: list[OpenMap] = []
-    instructions: str | OpenMap | None = None
-    fail_on_error: bool | None = None
+    instructions: Ref | str | None = None
+    fail_on_error: bool = True
+
+    def refs(self) -> Iterator[tuple[tuple[str | int, ...], Ref]]:
+        """Each with its place under `resources`."""
+        yield from ((("files", number, "resource"), file.resource) for number, file in enumerate(self.files))
+        for kind in ("skills", "tools", "agents", "commands"):
+            yield from (((kind, number), ref) for number, ref in enumerate(getattr(self, kind)))
+        if isinstance(self.instructions, Ref):
+            yield ("instructions",), self.instructions
 
 
 class TaggedValue(Section):
@@ -72,6 +182,21 @@ def _no_open_credentials(values: dict[str, TaggedValue]) -> dict[str, TaggedValu
 
 
 TaggedValues = Annotated[dict[str, TaggedValue], AfterValidator(_no_open_credentials)]
+
+
+def _environment(values: dict[str, TaggedValue]) -> dict[str, TaggedValue]:
+    for name, given in values.items():
+        if not (name.isascii() and name.isidentifier()) or "\0" in (given.value or ""):
+            raise ValueError(f"{name!r:.80} cannot be an environment variable; use letters, digits and _")
+    return values
+
+
+class Hook(Section):
+    command: Annotated[str, Field(min_length=1, pattern=r"^[^\x00]*$")]
+    matcher: str | None = None
+    timeout_ms: Annotated[int, Field(gt=0, le=3_600_000)] = 60_000
+    blocking: bool = True
+    env: Annotated[TaggedValues, AfterValidator(_environment)] = {}
 
 
 class McpServer(Section):
@@ -181,6 +306,9 @@ class RemitFields(Section):
     plan: bool = False
     output: OpenMap | None = None
     stop: Stop = Field(default_factory=Stop)
+    mode: str | None = None
+    limits: dict[str, Grants] = {}
+    subscription: str | None = None
 
 
 class Extensions(Section):
@@ -188,7 +316,8 @@ class Extensions(Section):
     remit: RemitFields = Field(default_factory=RemitFields)
 
 
-class AgentProfile(Section):
+class AgentProfile(Grants):
+    schema_address: str | None = Field(default=None, alias="$schema")
     name: str | None = None
     description: str | None = None
     version: str | None = None
@@ -196,16 +325,18 @@ class AgentProfile(Section):
     prompt: Prompt = Field(default_factory=Prompt)
     model: ModelHints = Field(default_factory=ModelHints)
     harness: str | None = None
-    tools: dict[str, bool] = {}
-    permissions: Permissions = {}
     mcp: dict[str, McpServer] = {}
     connections: list[ConnectionGrant] = []
-    subagents: dict[str, OpenMap] = {}
-    modes: dict[str, OpenMap] = {}
+    subagents: Annotated[dict[Name, Subagent], Field(max_length=50)] = {}
+    modes: Annotated[dict[Name, Mode], Field(max_length=50)] = {}
     resources: Resources = Field(default_factory=Resources)
-    hooks: dict[str, list[OpenMap]] = {}
+    hooks: dict[str, list[Hook]] = {}
     confidential: OpenMap | None = None
     seats: list[OpenMap] = []
     proxy_secrets: list[OpenMap] = []
     metadata: OpenMap = {}
     extensions: Extensions = Field(default_factory=Extensions)
+
+
+def json_schema() -> dict[str, Any]:
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **AgentProfile.model_json_schema()}

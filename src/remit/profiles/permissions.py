@@ -4,11 +4,12 @@ from collections.abc import Callable, Mapping
 from fnmatch import fnmatchcase
 from typing import TypeVar
 
-from remit.profiles.format import AgentProfile, Permission
+from remit.profiles.format import Grants, Permission
 
 T = TypeVar("T")
 Entry = Permission | dict[str, Permission]
 
+SANDBOX_TOOLS = ("read", "glob", "grep", "write", "edit", "bash")
 STRICTNESS: dict[Permission, int] = {"allow": 0, "ask": 1, "deny": 2}
 
 
@@ -21,12 +22,12 @@ def ranked(entries: Mapping[str, T], strictness: Callable[[T], int]) -> list[str
     return sorted(entries, key=rank, reverse=True)
 
 
-def ranked_permissions(profile: AgentProfile, tool: str) -> list[str]:
+def ranked_permissions(profile: Grants, tool: str) -> list[str]:
     """The entries that match the tool, best first."""
     return ranked(_matching(profile.permissions, tool), _entry_strictness)
 
 
-def withdrawn_by(profile: AgentProfile, tool: str) -> str | None:
+def withdrawn_by(profile: Grants, tool: str) -> str | None:
     """The path of the entry that takes this tool away, whoever granted it."""
     switch = _switch_key(profile, tool)
     if switch is not None and not profile.tools[switch]:
@@ -37,13 +38,13 @@ def withdrawn_by(profile: AgentProfile, tool: str) -> str | None:
     return None
 
 
-def grants(profile: AgentProfile, tool: str) -> bool:
+def grants(profile: Grants, tool: str) -> bool:
     key = next(iter(ranked_permissions(profile, tool)), None)
     permitted = key is not None and bool(_values(profile.permissions[key]) - {"deny"})
     return (permitted or _switch_key(profile, tool) is not None) and withdrawn_by(profile, tool) is None
 
 
-def _switch_key(profile: AgentProfile, tool: str) -> str | None:
+def _switch_key(profile: Grants, tool: str) -> str | None:
     return next(iter(ranked(_matching(profile.tools, tool), lambda enabled: not enabled)), None)
 
 

@@ -12,7 +12,7 @@ from remit.core.canonical import check_strict, digest, parse_strict
 from remit.core.errors import UsageError
 from remit.core.text import decode_file
 from remit.profiles.format import AgentProfile, RemitFields
-from remit.profiles.mistakes import ProfileError, list_mistakes
+from remit.profiles.mistakes import ProfileError, list_mistakes, why_not_json
 
 MAX_FILE_BYTES = 4 * 2**20
 
@@ -24,19 +24,19 @@ class Profile:
         try:
             check_strict(document := dict(document) if isinstance(document, Mapping) else document)
             self._fields = AgentProfile.model_validate(document)
+            if (mode := self._fields.extensions.remit.mode) is not None:
+                self._fields = _overlaid(self._fields, mode)
         except ValidationError as error:
             raise ProfileError(source, list_mistakes(error, document, AgentProfile)) from None
         except ValueError as error:
             raise ProfileError(source, [str(error)]) from None
         self._document = copy.deepcopy(document)
         self.digest = digest(document)
+        self.origin: str | None = None  # The address that it was fetched from.
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Profile":
-        try:
-            return cls(parse_strict(read_text_file(path, "profile")), source=str(path))
-        except ValueError as error:
-            raise ProfileError(str(path), [f"it is not JSON: {error}"]) from None
+        return parse_profile(_read_bytes(path, "profile"), str(path))
 
     @property
     def name(self) -> str:
@@ -50,15 +50,43 @@ class Profile:
         return f"Profile({self.name!r}, {self.digest})"
 
 
-ProfileRef = Profile | Mapping[str, Any] | str | os.PathLike[str] | None
+def parse_profile(data: bytes, where: str) -> Profile:
+    source = f"The profile {where}"
+    try:
+        text = decode_text(data, source)
+        return Profile(parse_strict(text), source=source)
+    except ProfileError:
+        raise
+    except UsageError as error:
+        raise ProfileError(source, [str(error)]) from None
+    except ValueError as error:
+        raise ProfileError(source, [why_not_json(error)]) from None
 
 
-def as_profile(reference: ProfileRef) -> Profile:
-    if isinstance(reference, Profile):
-        return reference
-    if isinstance(reference, str | os.PathLike):
-        return Profile.load(reference)
-    return Profile({} if reference is None else reference)
+def in_mode(profile: Profile, mode: str | None) -> Profile:
+    if mode is None:
+        return profile
+    document = profile.to_dict()
+    document.setdefault("extensions", {}).setdefault("remit", {})["mode"] = mode
+    return Profile(document)
+
+
+def _overlaid(fields: AgentProfile, name: str) -> AgentProfile:
+    """A mode's entries replace the profile's own of the same name, and its prompt is appended."""
+    if (mode := fields.modes.get(name)) is None:
+        raise ValueError(
+            f"extensions.remit.mode: there is no mode {name!r:.80}; use {', '.join(fields.modes) or 'none'}"
+        )
+    appended = "\n\n".join(filter(None, [fields.prompt.append_system_prompt, mode.prompt])) or None
+    changed: dict[str, Any] = {
+        "prompt": fields.prompt.model_copy(update={"append_system_prompt": appended}),
+        "model": fields.model.model_copy(update={"default": mode.model or fields.model.default}),
+    }
+    for kind in ("tools", "permissions"):
+        replaced = {key.lower() for key in getattr(mode, kind)}
+        kept = {key: entry for key, entry in getattr(fields, kind).items() if key.lower() not in replaced}
+        changed[kind] = kept | getattr(mode, kind)
+    return fields.model_copy(update=changed)
 
 
 def fields_of(profile: Profile) -> AgentProfile:
@@ -94,15 +122,22 @@ def amended(
 
 
 def read_text_file(path: str | os.PathLike[str], what: str) -> str:
-    try:
-        with Path(path).open("rb") as file:
-            data = file.read(MAX_FILE_BYTES + 1)
-    except OSError as error:
-        raise UsageError(f"Cannot read the {what} {path}: {error.strerror}. Check the path.") from None
+    return decode_text(_read_bytes(path, what), f"The {what} {path}")
+
+
+def decode_text(data: bytes, what: str) -> str:
     if len(data) > MAX_FILE_BYTES:
-        raise UsageError(f"The {what} {path} is larger than {MAX_FILE_BYTES // 2**20} MiB. Check the path.")
+        raise UsageError(f"{what} is larger than {MAX_FILE_BYTES // 2**20} MiB. Check that it is the right file.")
     try:
         return decode_file(data)
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
-        raise UsageError(f"The {what} {path} is not Unicode text (line {line}). Save it as UTF-8.") from None
+        raise UsageError(f"{what} is not Unicode text (line {line}). Save it as UTF-8.") from None
+
+
+def _read_bytes(path: str | os.PathLike[str], what: str) -> bytes:
+    try:
+        with Path(path).open("rb") as file:
+            return file.read(MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise UsageError(f"Cannot read the {what} {path}: {error.strerror}. Check the path.") from None

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import count
-from pathlib import Path
 from typing import Any
 
 import remit
@@ -20,7 +19,7 @@ def budget_for(files: int) -> Json:
     return {"turns": MODEL_QUESTIONS_PER_FILE * files + 1, "seconds": 2 * PARSER_SECONDS * (files + 1)}
 
 
-@remit.workflow(profile=Path(__file__).with_name("profile.json"), tools=steps.ALL, mounts=MOUNTS)
+@remit.workflow(profile="document-review", tools=steps.ALL, mounts=MOUNTS)
 async def review_documents(
     flow: remit.Flow,
     out: str,

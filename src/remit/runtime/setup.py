@@ -61,6 +61,7 @@ class Plan:
         """A run that goes on keeps the profile and the grants of its `stored` effective profile."""
         self.setup = setup
         self._home = home
+        self._origin = setup.profile.origin if stored is None else stored.get("origin")
         profile = setup.amended if stored is None else Profile(stored["profile"])
         if unsupported := unsupported_fields(fields_of(profile)):
             raise UsageError(f"Remit does not act on these profile fields: {', '.join(unsupported)}. Remove them.")
@@ -93,6 +94,7 @@ class Plan:
             "tools": {tool.spec.name: tool.spec.definition() for tool in self.authority.granted.values()},
             "models": self.model.describe(),
             "sandbox": self.setup.sandbox,
+            **({"origin": self._origin} if self._origin else {}),
             **({"sandbox_id": self.setup.sandbox_id} if self.setup.sandbox_id else {}),
             **({"mounts": list(self.setup.mounts)} if self.setup.mounts else {}),
         }

@@ -5,10 +5,11 @@ from typing import Any
 
 from remit.core.ids import new_id
 from remit.core.tool import Effect, Invocation, Tool, ToolSpec
+from remit.profiles.permissions import SANDBOX_TOOLS
 from remit.sandbox.session import Session
 from remit.tools.schemas import COUNT, NAME, TEXT, parameters
 
-WORKSPACE_TOOLS = ("read", "glob", "grep", "write", "edit", "bash")
+WORKSPACE_TOOLS = SANDBOX_TOOLS
 _COMMAND_SECONDS = 120
 
 

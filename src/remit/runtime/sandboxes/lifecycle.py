@@ -11,20 +11,24 @@ from remit.core.errors import ConflictError, UsageError
 from remit.core.ids import iso_time, new_id, now_ms
 from remit.core.transitions import ENDED
 from remit.profiles.difference import differences
-from remit.profiles.profile import Profile, ProfileRef, as_profile, fields_of
+from remit.profiles.profile import Profile, fields_of
+from remit.profiles.references import ProfileRef, as_profile
 from remit.profiles.support import unsupported_fields
+from remit.runtime.catalog import Catalog
 from remit.runtime.home import Home, StrPath
 from remit.runtime.sandboxes.cleanup import collect_when_due, record_cleanup
 from remit.runtime.sandboxes.history import runs_in, sessions_of
 from remit.runtime.sandboxes.registry import Box, Record, check_label
 from remit.runtime.sandboxes.snapshots import Snapshot, fill_from, record_in
 from remit.runtime.sandboxes.specs import absolute_mounts, spec_for, with_hosts
+from remit.runtime.start import local_user
 from remit.sandbox.changes import changed_paths
 from remit.sandbox.files import remove_tree
 from remit.sandbox.sources import check_out, copy_inputs, without_credentials
 
 
 def new_record(
+    home: Home,
     tenant: str,
     name: str | None,
     profile: ProfileRef,
@@ -33,7 +37,7 @@ def new_record(
     allow: Sequence[str] = (),
     download: Sequence[str] = (),
 ) -> Record:
-    authored = as_profile(profile)
+    authored = as_profile(profile, Catalog(home.journal, tenant, local_user()).find)
     if unsupported := unsupported_fields(fields_of(authored)):
         raise UsageError(f"Remit does not act on these profile fields: {', '.join(unsupported)}. Remove them.")
     is_file = isinstance(profile, str | os.PathLike) and os.path.isfile(profile)
@@ -91,7 +95,7 @@ def fill(box: Box, folder: StrPath | None, git: str | None, ref: str | None) -> 
 def fork(home: Home, tenant: str, snapshot: Snapshot, name: str | None, profile: ProfileRef) -> Box:
     """Another profile replaces the snapshot's whole, with the hosts that flags had added to it."""
     old = record_in(home, tenant, snapshot)
-    record = new_record(tenant, name, profile, old.backend, old.mounts)
+    record = new_record(home, tenant, name, profile, old.backend, old.mounts)
     if profile is None:
         kept = old.model_dump(include={"profile", "profile_file", "effective", "materialized_at"})
         record = record.model_copy(update=kept)

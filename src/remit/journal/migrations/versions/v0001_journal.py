@@ -56,6 +56,17 @@ def upgrade() -> None:
         Column("body", LargeBinary),
     )
     op.create_table(
+        "profiles",
+        Column("tenant", String, primary_key=True),
+        Column("user", String, primary_key=True),
+        Column("name", String, primary_key=True),
+        Column("version", String, primary_key=True),
+        Column("description", Text),
+        Column("digest", String, nullable=False),
+        Column("document", Text, nullable=False),
+        Column("added_at", BigInteger, nullable=False),
+    )
+    op.create_table(
         "secrets",
         Column("tenant", String, primary_key=True),
         Column("name", String, primary_key=True),

@@ -1,0 +1,162 @@
+"""`remit profile`."""
+
+import sys
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Argument
+
+from remit.cli.options import Json, Server
+from remit.cli.output import one_line, print_json, print_table, say
+
+if TYPE_CHECKING:
+    from remit.cli.remote import Remote
+    from remit.profiles.profile import Profile
+    from remit.runtime.catalog import Catalog
+    from remit.runtime.home import Home
+
+app = typer.Typer(help="Check, compare and keep profiles.", no_args_is_help=True, rich_markup_mode=None)
+Ref = Annotated[str, Argument(metavar="REF", help="A path, -, an https:// or github: address, or a catalog name.")]
+_ROUTE = "/v1/agent-profiles"
+_server: str | None = None
+
+
+@app.callback()
+def choose_catalog(server: Server = None) -> None:
+    global _server
+    _server = server
+
+
+@app.command()
+def validate(reference: Ref, server: Server = None, as_json: Json = False) -> None:
+    """Name every mistake by its path."""
+    from remit.profiles.mistakes import ProfileError
+
+    try:
+        profile = _read(reference, server)
+    except ProfileError as error:
+        print_json({"valid": False, "mistakes": error.mistakes}) if as_json else say(str(error))
+        raise typer.Exit(1) from None
+    found = {"valid": True, "mistakes": [], "digest": profile.digest}
+    print_json(found) if as_json else say(f"{reference} is a valid profile: {profile.digest}")
+
+
+@app.command()
+def show(reference: Ref, server: Server = None, as_json: Json = False) -> None:
+    """Print the digest, and the authority in plain words."""
+    from remit.profiles.profile import fields_of
+    from remit.profiles.wording import authority_in_words
+
+    profile = _read(reference, server)
+    fields, sentences = fields_of(profile), authority_in_words(profile)
+    if as_json:
+        about = {"name": profile.name, "version": fields.version, "digest": profile.digest}
+        return print_json(about | {"authority": sentences, "profile": profile.to_dict()})
+    say(one_line(f"{profile.name} {fields.version or ''}"), "bold")
+    say(profile.digest, "dim")
+    if fields.description:
+        say(one_line(fields.description, 1000))
+    say("\n" + "\n".join(f"- {' '.join(sentence.split())}" for sentence in sentences))
+    return None
+
+
+@app.command()
+def diff(
+    before: Annotated[str, Argument(metavar="OLD")],
+    after: Annotated[str, Argument(metavar="NEW")],
+    server: Server = None,
+    as_json: Json = False,
+) -> None:
+    """List what changes from one profile to another, and flag each widening of authority."""
+    from remit.profiles.widening import compare
+
+    found = compare(_read(before, server), _read(after, server))
+    if as_json:
+        return print_json(found)
+    for change in found:
+        old, new = ("unset" if change[side] is None else one_line(change[side], 200) for side in ("before", "after"))
+        mark, style = ("WIDENS", "red") if change["widens"] else ("", None)
+        say(f"{mark:6}  {one_line(change['path'])}: {old} -> {new}", style)
+    return say(f"{len(found)} change(s), of which {sum(c['widens'] for c in found)} widen authority.", progress=True)
+
+
+@app.command("list")
+def list_profiles(server: Server = None, as_json: Json = False) -> None:
+    """List Remit's own profiles, and yours."""
+    found = remote.json("GET", _ROUTE) if (remote := _remote(server)) else _catalog().entries()
+    rows = ([e["name"], e["version"] or "", e["source"], one_line(e["description"] or "")] for e in found)
+    print_json(found) if as_json else print_table(["name", "version", "source", "description"], rows)
+
+
+@app.command()
+def add(reference: Ref, server: Server = None, as_json: Json = False) -> None:
+    """Keep a profile in your catalog, under its name and version."""
+    profile, remote = load_profile(reference), _remote(server)
+    entry = remote.json("POST", _ROUTE, profile.to_dict()) if remote else _catalog().add(profile)
+    print_json({"id": entry["name"], **entry}) if as_json else say(f"Added {entry['name']}: {entry['digest']}")
+
+
+@app.command()
+def remove(name: Annotated[str, Argument(metavar="NAME[@VERSION]")], server: Server = None) -> None:
+    """Take one of your profiles out of the catalog."""
+    remote.send("DELETE", _route_of(name)) if (remote := _remote(server)) else _catalog().remove(name)
+    say(f"Removed {name}.", progress=True)
+
+
+@app.command()
+def schema() -> None:
+    """Print the format's JSON Schema, for editors."""
+    from remit.profiles.format import json_schema
+
+    print_json(json_schema())
+
+
+def load_profile(reference: str | None) -> "Profile":
+    """For a command that will act under it. On a terminal, a remote profile asks for its consent inline."""
+    from remit.runtime.catalog import find_profile
+
+    return find_profile(reference, _home, _ask_consent if sys.stdin.isatty() and sys.stderr.isatty() else None)
+
+
+def _ask_consent(profile: "Profile", needs: list[str]) -> bool:
+    from remit.profiles.wording import authority_in_words
+
+    say(f"{profile.origin} is {profile.digest}", "bold", progress=True)
+    for sentence in authority_in_words(profile):
+        say(f"- {' '.join(sentence.split())}", progress=True)
+    return typer.confirm(f"It asks for: {', '.join(needs)}. Agree?", err=True)
+
+
+def _read(reference: str, server: str | None) -> "Profile":
+    """Reading a profile needs no consent."""
+    from remit.profiles.builtins import NAME
+    from remit.profiles.profile import Profile
+    from remit.profiles.references import as_profile
+
+    if (remote := _remote(server)) and NAME.fullmatch(reference):
+        return Profile(remote.json("GET", _route_of(reference)))
+    return as_profile(reference, lambda name: _catalog().find(name), lambda *asked: True)
+
+
+def _route_of(name: str) -> str:
+    from urllib.parse import quote
+
+    return f"{_ROUTE}/{quote(name, safe='')}"
+
+
+def _remote(server: str | None) -> "Remote | None":
+    from remit.cli.remote import Remote
+
+    return Remote(url) if (url := server or _server) else None
+
+
+def _home() -> "Home":
+    from remit.runtime.home import Home
+
+    return Home()
+
+
+def _catalog() -> "Catalog":
+    from remit.runtime.catalog import local_catalog
+
+    return local_catalog(_home())

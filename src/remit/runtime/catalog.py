@@ -1,0 +1,94 @@
+"""The profiles that a user can name: Remit's own, and those that this user has added."""
+
+import json
+from collections.abc import Callable
+from typing import Any
+
+from sqlalchemy import Connection, func, select
+
+from remit.core.canonical import canonical
+from remit.core.errors import NotFoundError, UsageError
+from remit.core.ids import now_ms
+from remit.journal.journal import Journal
+from remit.journal.schema import profiles
+from remit.profiles.builtins import NAME, built_in, built_ins
+from remit.profiles.profile import Profile, fields_of
+from remit.profiles.references import Consent, ProfileRef, as_profile
+from remit.runtime.home import Home
+from remit.runtime.start import DEFAULT_TENANT, local_user
+
+MAX_PER_USER = 200
+
+
+class Catalog:
+    def __init__(self, journal: Journal, tenant: str, user: str) -> None:
+        self._journal = journal
+        self._owner = {"tenant": tenant, "user": user}
+
+    def entries(self) -> list[dict[str, Any]]:
+        """Of the user's own, the version that was added last comes first, and is what the bare name means."""
+        columns = profiles.c["name", "version", "description", "digest"]
+        query = select(*columns).filter_by(**self._owner).order_by(profiles.c.name, profiles.c.added_at.desc())
+        with self._journal.database.read() as connection:
+            own = [row._asdict() | {"version": row.version or None} for row in connection.execute(query)]
+        return [entry_for(each, "built-in") for each in built_ins().values()] + [e | {"source": "own"} for e in own]
+
+    def find(self, reference: str) -> Profile | None:
+        """By `name` or `name@version`."""
+        if not NAME.fullmatch(reference):
+            return None
+        name, _, version = reference.partition("@")
+        query = select(profiles.c.document).filter_by(**self._owner, name=name).order_by(profiles.c.added_at.desc())
+        with self._journal.database.read() as connection:
+            document = connection.scalar((query.filter_by(version=version) if version else query).limit(1))
+        return built_in(reference) if document is None else Profile(json.loads(document))
+
+    def add(self, profile: Profile) -> dict[str, Any]:
+        """It takes the place of one with the same name and version."""
+        fields, document = fields_of(profile), canonical(profile.to_dict()).decode()
+        name, version = fields.name or "", fields.version or ""
+        if "@" in name or not NAME.fullmatch(f"{name}@{version}" if version else name):
+            step = "Give it a `name` of up to 64 letters, digits and dashes, and a `version` such as 1.2 or none."
+            raise UsageError(f"The catalog cannot list a profile as {name!r:.80}, version {version!r:.80}. {step}")
+        if name in built_ins():
+            raise UsageError(f"{name} is one of Remit's own profiles. Give yours another `name`.")
+        if self._journal.masker.finds(document):
+            raise UsageError("The profile holds a secret, and would be stored. Refer to the secret by its name.")
+        row = {"name": name, "version": version, "description": fields.description, "digest": profile.digest}
+
+        def store(connection: Connection) -> None:
+            connection.execute(profiles.delete().filter_by(**self._owner, name=name, version=version))
+            totals = select(func.count(), func.max(profiles.c.added_at)).where(*self._mine())
+            count, latest = connection.execute(totals).one()
+            if count >= MAX_PER_USER:
+                raise UsageError(f"The catalog holds {MAX_PER_USER} of your profiles. Remove one first.")
+            added_at = max(now_ms(), (latest or 0) + 1)
+            connection.execute(profiles.insert(), self._owner | row | {"document": document, "added_at": added_at})
+
+        self._journal.database.write(store)
+        return entry_for(profile, "own")
+
+    def remove(self, reference: str) -> None:
+        """A bare name removes every version."""
+        name, _, version = reference.partition("@")
+        removal = profiles.delete().filter_by(**self._owner, name=name, **({"version": version} if version else {}))
+        if not NAME.fullmatch(reference) or not self._journal.database.write(lambda c: c.execute(removal).rowcount):
+            raise NotFoundError(f"You have added no profile {reference!r:.140}. `remit profile list` shows yours.")
+
+    def _mine(self) -> list[Any]:
+        return [profiles.c[column] == value for column, value in self._owner.items()]
+
+
+def entry_for(profile: Profile, source: str) -> dict[str, Any]:
+    fields = fields_of(profile)
+    about = {"name": profile.name, "version": fields.version, "description": fields.description}
+    return about | {"digest": profile.digest, "source": source}
+
+
+def local_catalog(home: Home) -> Catalog:
+    return Catalog(home.journal, DEFAULT_TENANT, local_user())
+
+
+def find_profile(reference: ProfileRef, home: Callable[[], Home], consent: Consent | None = None) -> Profile:
+    """The home is opened only for a name that may be in the user's catalog."""
+    return as_profile(reference, lambda name: local_catalog(home()).find(name), consent)
