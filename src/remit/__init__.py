@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from remit.api.agent import Agent as Agent
+    from remit.api.mission import Mission as Mission
     from remit.api.run import Approval as Approval
     from remit.api.run import Call as Call
     from remit.api.run import Question as Question
@@ -37,6 +38,7 @@ if TYPE_CHECKING:
 
 _EXPORTS = {
     "api.agent": ["Agent"],
+    "api.mission": ["Mission"],
     "api.run": ["Approval", "Call", "Question", "Run", "Update"],
     "api.runtime": ["Runtime"],
     "api.user": ["User"],

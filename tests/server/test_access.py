@@ -12,6 +12,7 @@ from remit.testing import call
 
 OPEN = {"/health", "/.well-known/jwks.json", "/v1/files/{link}"}
 NEEDS_A_ROLE = re.compile(r"/v1/(approvals|keys|cap)|/(bundle|resolution|corrections)$|/metrics")
+PLAN = {"steps": [{"id": "a", "prompt": "x", "approval": True}]}
 BODIES = {
     "turns": {"content": "x"},
     "prompt": {"content": "x"},
@@ -35,6 +36,8 @@ def test_every_route_refuses_no_token_a_low_role_and_another_tenant(serve, ledge
         "question": run["questions"][0]["id"],
         "upload": owner.ok("POST", "/v1/uploads?name=a.txt", content=b"a")["id"],
         "sandbox": owner.ok("POST", "/v1/sandboxes")["id"],
+        "mission": owner.ok("POST", "/v1/missions", {"plan": PLAN})["id"],
+        "schedule": owner.ok("POST", "/v1/missions", {"plan": PLAN | {"schedule": {"at": "2999-01-01"}}})["id"],
         "key": admin.ok("GET", "/v1/keys")[0]["id"],
     }
     paths = owner.ok("GET", "/openapi.json")["paths"] | {"/mcp": {"post": {}}}
@@ -51,7 +54,7 @@ def test_every_route_refuses_no_token_a_low_role_and_another_tenant(serve, ledge
             if any(f"{{{name}}}" in template for name in things):
                 assert (status(outsider), status(neighbour) in (403, 404)) == (404, True), template
     assert len(paths) > 30 and ledger.paid == []
-    for listing in ("/v1/runs", "/v1/threads", "/v1/approvals", "/v1/sandboxes"):
+    for listing in ("/v1/runs", "/v1/threads", "/v1/approvals", "/v1/sandboxes", "/v1/missions", "/v1/schedules"):
         assert outsider.ok("GET", listing) == []
     assert neighbour.ok("GET", "/v1/runs?user=ana") == []
 

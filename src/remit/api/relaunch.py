@@ -22,6 +22,8 @@ def setup_for(state: RunState) -> Setup:
     launch = state.started.launch
     if state.started.kind == "sandbox":
         raise UsageError(f"{state.id} records a sandbox's commands, and cannot go on. Use `remit sandbox exec`.")
+    if state.started.kind == "mission":
+        return _mission_setup(state)
     if not launch.portable:
         raise NotPortableError(state.id)
     if launch.workflow is None:
@@ -29,6 +31,15 @@ def setup_for(state: RunState) -> Setup:
         tools = load_tools(Path(launch.tools_file)) if launch.tools_file else []
         return Setup(profile, profile, tools, model=launch.model, tools_file=launch.tools_file)
     return replace(workflow_of(state), model=launch.model)
+
+
+def _mission_setup(state: RunState) -> Setup:
+    from remit.runtime.missions.orders import MissionOrder, mission_setup, step_setups
+
+    order = MissionOrder.model_validate(state.started.input)
+    if order.code != "named":
+        raise NotPortableError(state.id)
+    return mission_setup(Profile(state.started.profile), step_setups(order.plan))
 
 
 def workflow_of(state: RunState) -> Setup:

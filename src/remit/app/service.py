@@ -12,12 +12,16 @@ from remit.app.keys import JournalKeys, Keys, KeyStore
 from remit.app.side_channel import SideChannel, with_side_channel
 from remit.app.uploads import Uploads
 from remit.core.errors import UsageError
+from remit.core.ids import new_id
 from remit.core.messages import Effort, Model
 from remit.core.state import RunState
 from remit.journal.leases import RunBusyError
 from remit.profiles.profile import Profile
 from remit.runtime import runs
 from remit.runtime.home import Home
+from remit.runtime.missions.orders import MissionOrder, mission_setup
+from remit.runtime.missions.plan import MissionPlan, Step
+from remit.runtime.missions.steps import StepSetups
 from remit.runtime.one_call import as_one_call
 from remit.runtime.setup import Plan, Setup
 from remit.runtime.start import Order
@@ -34,7 +38,19 @@ class Choices:
 
 
 class Service:
-    def __init__(self, home: Home, setup: Setup, side_channel: SideChannel | None, keys: KeyStore | None) -> None:
+    def __init__(
+        self,
+        home: Home,
+        setup: Setup,
+        side_channel: SideChannel | None,
+        keys: KeyStore | None,
+        *,
+        new_mission_id: Callable[[], str] | None = None,
+        has_agent: bool = True,
+    ) -> None:
+        """A worker that was given no agent leaves the servers' runs alone."""
+        self.has_agent = has_agent
+        self.new_mission_id = new_mission_id or (lambda: new_id("msn"))
         self.home = home
         self.journal = home.journal
         self.settings = home.settings.server
@@ -68,6 +84,15 @@ class Service:
             raise UsageError(f"The model {route!r:.100} is not offered here. Use one of: {', '.join(self.models)}.")
         return self.setup.model if route in (None, self.models[0]) else route
 
+    def step_setups(self, plan: MissionPlan) -> StepSetups:
+        def setup(step: Step) -> Setup:
+            offered, profile = self.choices()["profiles"], plan.profile if step.profile is None else step.profile
+            if profile is not None and profile not in offered:
+                raise UsageError(f"Step {step.id} can only name a profile that is offered here: {', '.join(offered)}.")
+            return self.setup_with(Choices(model=step.model or plan.model))
+
+        return setup
+
     def _setup_with(self, choices: Choices) -> Setup:
         document = self.setup.amended.to_dict()
         if choices.effort is not None:
@@ -80,6 +105,13 @@ class Service:
         launch = state.started.launch
         if state.started.account is None:
             return setup_for(state)
+        if not self.has_agent:
+            raise NotPortableError(state.id)
+        if state.started.kind == "mission":
+            order = MissionOrder.model_validate(state.started.input)
+            if order.agent != self.setup.profile.name:
+                raise NotPortableError(state.id)
+            return mission_setup(Profile(state.started.profile), self.step_setups(order.plan))
         program = workflow_of(state) if state.started.kind == "workflow" else self.setup
         setup = replace(program, model=(launch.model == self.models[0] and self.setup.model) or launch.model)
         return as_one_call(setup) if state.started.kind == "call" else setup

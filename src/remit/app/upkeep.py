@@ -1,15 +1,19 @@
-"""What a server does unasked: resume runs that lost their driver, fire follow-ups and send webhooks."""
+"""What a server or a worker does unasked: resume runs that lost their driver, fire timers and send webhooks."""
 
 import asyncio
 import logging
+import signal
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 from typing import Any
 
 from sqlalchemy import select
 
+from remit.app import missions
 from remit.app.service import Service
+from remit.app.timers import Timer, due
 from remit.app.webhooks import Webhooks
 from remit.core.errors import ConflictError, RemitError
 from remit.core.ids import now_ms
@@ -17,6 +21,8 @@ from remit.core.threads import in_thread
 from remit.journal.process import is_dead
 from remit.journal.schema import followups, runs
 from remit.runtime import runs as driving
+from remit.runtime import schedules
+from remit.runtime.missions.orders import start_scheduled
 from remit.runtime.start import Order
 
 TICK_SECONDS = 1.0
@@ -26,8 +32,8 @@ _log = logging.getLogger("remit")
 
 @asynccontextmanager
 async def kept_up(service: Service) -> AsyncIterator[None]:
-    upkeep, webhooks = _Upkeep(service), Webhooks(service)
-    chores = [(upkeep.resume_stranded, TICK_SECONDS), (upkeep.fire_followups, TICK_SECONDS)]
+    upkeep, webhooks = Upkeep(service), Webhooks(service)
+    chores = [(upkeep.resume_stranded, TICK_SECONDS), (upkeep.fire_due, TICK_SECONDS)]
     chores += [(webhooks.deliver, TICK_SECONDS), (lambda: in_thread(service.uploads.drop_unattached), 3600)]
     tasks = [asyncio.create_task(_repeat(chore, seconds)) for chore, seconds in chores]
     try:
@@ -39,6 +45,15 @@ async def kept_up(service: Service) -> AsyncIterator[None]:
         await service.hub.aclose()
 
 
+async def work(service: Service) -> None:
+    """A worker: upkeep with no routes, until it is told to stop. Runs that it interrupts are resumed by the next."""
+    stop = asyncio.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    async with kept_up(service):
+        await stop.wait()
+
+
 async def _repeat(chore: Callable[[], Awaitable[None]], seconds: float) -> None:
     while True:
         try:
@@ -48,7 +63,7 @@ async def _repeat(chore: Callable[[], Awaitable[None]], seconds: float) -> None:
         await asyncio.sleep(seconds)
 
 
-class _Upkeep:
+class Upkeep:
     def __init__(self, service: Service) -> None:
         self._service = service
         self._not_before: dict[str, float] = {}
@@ -56,7 +71,8 @@ class _Upkeep:
     async def resume_stranded(self) -> None:
         service = self._service
         with service.journal.database.read() as connection:
-            rows = connection.execute(select(runs).where(runs.c.status == "running", runs.c.served)).all()
+            ours = runs.c.served | (runs.c.kind == "mission")
+            rows = connection.execute(select(runs).where(runs.c.status == "running", ours).order_by(runs.c.id)).all()
         for row in rows:
             if row.lease_owner is None or row.lease_until <= now_ms() or is_dead(row.lease_owner):
                 # A completion's client went with the old process, and nobody is left to answer.
@@ -65,16 +81,32 @@ class _Upkeep:
                     row.id, driving.cancel(service.home, row.id, "remit") if lost else service.resume(row.id)
                 )
 
-    async def fire_followups(self) -> None:
-        due = select(followups).where(followups.c.fired == False, followups.c.due <= now_ms())  # noqa: E712
-        with self._service.journal.database.read() as connection:
-            rows = connection.execute(due.order_by(followups.c.due)).all()
-        for row in rows:
-            await self._attempt(row.id, self._fire(row.id, row.run, row.thread, row.title))
+    async def fire_due(self) -> None:
+        for timer in due(self._service.journal, now_ms()):
+            await self._attempt(timer.id, self.fire(timer))
 
-    async def _fire(self, followup: str, origin: str, thread: str, title: str) -> None:
+    async def fire(self, timer: Timer) -> None:
+        if timer.kind == "mission":
+            await missions.wake(self._service, timer.id)
+        elif timer.kind == "schedule":
+            await self._fire_schedule(timer)
+        elif self._service.has_agent:
+            await self._fire_followup(timer.id)
+
+    async def _fire_schedule(self, timer: Timer) -> None:
+        service = self._service
+        for row in schedules.list_schedules(service.journal, id=timer.id):
+            if row.due == timer.at:
+                await schedules.fire(service.journal, row, partial(start_scheduled, service.home))
+
+    async def _fire_followup(self, followup: str) -> None:
         """The follow-up's id is the turn's idempotency key, so it fires once even across a crash."""
-        service, started = self._service, self._service.journal.state(origin).started
+        service = self._service
+        with service.journal.database.read() as connection:
+            row = connection.execute(select(followups).where(followups.c.id == followup)).first()
+        if row is None:
+            return
+        origin, thread, title, started = row.run, row.thread, row.title, service.journal.state(row.run).started
         if not service.journal.runs(1, tenant=started.tenant, thread=thread, request=followup):
             prompt = f"A follow-up that you scheduled is due: {title}"
             order = Order(

@@ -7,6 +7,7 @@ from remit.cli import (
     doctor,
     inspecting,
     memory,
+    missions,
     models,
     policy,
     profiles,
@@ -47,12 +48,14 @@ for command in (
     proving.erase,
     models.models,
     serving.serve,
+    serving.worker,
     doctor.doctor,
 ):
     app.command()(command)
 app.add_typer(profiles.app, name="profile")
 app.add_typer(policy.app, name="policy")
 app.add_typer(memory.app, name="memory")
+app.add_typer(missions.app, name="mission")
 app.add_typer(sandboxes.app, name="sandbox")
 app.add_typer(secrets.app, name="secret")
 app.add_typer(serving.tokens, name="token")

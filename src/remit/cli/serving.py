@@ -1,4 +1,4 @@
-"""`remit serve` and `remit token`."""
+"""`remit serve`, `remit worker` and `remit token`."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -14,42 +14,72 @@ from remit.core.errors import UsageError
 if TYPE_CHECKING:
     from remit.app.keys import Key, Keys
     from remit.runtime.home import Home
+    from remit.runtime.setup import Setup
 
 tokens = typer.Typer(help="Make and withdraw the tokens that `remit serve` accepts.", no_args_is_help=True)
 KeyId = Annotated[str, Argument(metavar="ID", help="From `remit token list`.")]
+ProfileRef = Annotated[str | None, Option(metavar="REF", help="The agent's profile.")]
+Tools = Annotated[Path | None, Option(metavar="FILE.py", help="A file of @remit.tool functions.")]
+Policy = Annotated[Path | None, Option(metavar="FILE", help="Cedar rules, added to the profile's.")]
 
 
 def serve(
     port: Annotated[int, Option(min=0, max=65535, help="0 picks a free one.")] = 8000,
     host: Annotated[str, Option(help="Put TLS in front of any address but loopback.")] = "127.0.0.1",
-    profile: Annotated[str | None, Option(metavar="REF", help="The agent's profile.")] = None,
+    profile: ProfileRef = None,
     model: Model = None,
-    tools: Annotated[Path | None, Option(metavar="FILE.py", help="A file of @remit.tool functions.")] = None,
-    policy: Annotated[Path | None, Option(metavar="FILE", help="Cedar rules, added to the profile's.")] = None,
+    tools: Tools = None,
+    policy: Policy = None,
     sandbox: SandboxName = "auto",
 ) -> None:
     """Serve an agent over HTTP."""
     import asyncio
     import socket
 
-    from remit.profiles.profile import amended, read_text_file
     from remit.runtime.home import Home
-    from remit.runtime.setup import Setup
     from remit.server import SideChannel
     from remit.server.listening import listen
-    from remit.tools.files import load_tools
-    from remit.tools.workspace import WORKSPACE_TOOLS
 
-    authored, file = load_profile(profile), tools.resolve() if tools else None
-    effective = amended(authored, policy=read_text_file(policy, "policy") if policy else None)
-    own, builtins = load_tools(file) if file else [], () if profile else WORKSPACE_TOOLS
-    setup = Setup(authored, effective, own, builtins, model, sandbox)
+    setup = _agent(profile, model, tools, policy, sandbox)
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         listener = socket.create_server((host, port), family=family, backlog=2048)
     except OSError as error:
         raise UsageError(f"Cannot listen on {host}:{port}: {error.strerror}. Choose another --port.") from None
     asyncio.run(listen(Home(), setup, SideChannel(), listener, lambda line: say(line, progress=True)))
+
+
+def worker(
+    profile: ProfileRef = None,
+    model: Model = None,
+    tools: Tools = None,
+    policy: Policy = None,
+    sandbox: SandboxName = "auto",
+) -> None:
+    """Drive missions and fire schedules. Given a server's options, it also takes up that server's runs."""
+    import asyncio
+
+    from remit.app.service import Service
+    from remit.app.side_channel import SideChannel
+    from remit.app.upkeep import work
+    from remit.runtime.home import Home
+
+    setup, has_agent = _agent(profile, model, tools, policy, sandbox), any((profile, model, tools, policy))
+    service = Service(Home(), setup, SideChannel(), None, has_agent=has_agent)
+    say(f"Working on {service.home.path}", progress=True)
+    asyncio.run(work(service))
+
+
+def _agent(profile: str | None, model: str | None, tools: Path | None, policy: Path | None, sandbox: str) -> "Setup":
+    from remit.profiles.profile import amended, read_text_file
+    from remit.runtime.setup import Setup
+    from remit.tools.files import load_tools
+    from remit.tools.workspace import WORKSPACE_TOOLS
+
+    authored, file = load_profile(profile), tools.resolve() if tools else None
+    effective = amended(authored, policy=read_text_file(policy, "policy") if policy else None)
+    own, builtins = load_tools(file) if file else [], () if profile else WORKSPACE_TOOLS
+    return Setup(authored, effective, own, builtins, model, sandbox)
 
 
 @tokens.command()

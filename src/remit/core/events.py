@@ -16,7 +16,7 @@ from remit.core.trust import Trust
 # Never in exponent form, however small.
 Usd = Annotated[Decimal, PlainSerializer(lambda amount: f"{amount:f}", str, when_used="json")]
 WaitKind = Literal["approval", "question", "doubt", "sign_off", "plan"]
-RunKind = Literal["agent", "workflow", "sandbox", "call", "completion"]
+RunKind = Literal["agent", "workflow", "sandbox", "call", "completion", "mission"]
 Outcome = Literal["approved", "edited", "rejected", "answered", "done", "not_done", "expired", "withdrawn"]
 
 
@@ -107,6 +107,7 @@ class RunStarted(Event):
     attributes: dict[str, Any] = Field(default_factory=dict)  # What the caller says of the user, for the policy.
     kind: RunKind = "agent"
     input: Any = None  # An agent's prompt, or a workflow's arguments.
+    words: str | None = None  # The part of the input that a person wrote, where that is not all of it or none.
     inputs: tuple[Input, ...] = ()
     profile: dict[str, Any]
     profile_digest: str
@@ -134,6 +135,15 @@ class RunPaused(Event):
 class CancelRequested(Event):
     type = "run.cancel_requested"
     tentative = True
+    by: str
+
+
+class MissionHeld(Event):
+    """A person paused the mission, or let it go on."""
+
+    type = "mission.held"
+    tentative = True
+    held: bool
     by: str
 
 

@@ -85,6 +85,7 @@ class RunState:
         self.confidential = self.started.confidential
         self.ended: ev.RunEnded | None = None
         self.cancelled_by: str | None = None
+        self.held_by: str | None = None
         self.turns: list[Turn] = []
         self.calls: dict[str, Call] = {}
         self.open_calls: dict[str, Call] = {}
@@ -138,12 +139,15 @@ class RunState:
             self.effective, self.effective_digest = event.effective, event.effective_digest
 
     def _paused(self, event: ev.RunPaused, at: int) -> None:
-        require(self.open_waits, "a run pauses only to wait for a person")
+        require(self.open_waits or self.started.kind == "mission", "a run pauses only to wait for a person")
         require(all(call.status != "running" for call in self.open_calls.values()), "a call is still running")
         self.status = "waiting"
 
     def _cancel_requested(self, event: ev.CancelRequested, at: int) -> None:
         self.cancelled_by = event.by
+
+    def _held(self, event: ev.MissionHeld, at: int) -> None:
+        self.held_by = event.by if event.held else None
 
     def _ended(self, event: ev.RunEnded, at: int) -> None:
         require(all(call.status == "in_doubt" for call in self.open_calls.values()), "a call has no result")
@@ -297,13 +301,14 @@ def _from_outside(event: ev.Event) -> bool:
     """Whether a person appended this, in which case the time before it was not the run's."""
     if isinstance(event, ev.CallProposed):
         return event.replaces is not None
-    return isinstance(event, (ev.WaitClosed, ev.CancelRequested))
+    return isinstance(event, (ev.WaitClosed, ev.CancelRequested, ev.MissionHeld))
 
 
 _HANDLERS: dict[type[ev.Event], Any] = {
     ev.RunResumed: RunState._resumed,
     ev.RunPaused: RunState._paused,
     ev.CancelRequested: RunState._cancel_requested,
+    ev.MissionHeld: RunState._held,
     ev.RunEnded: RunState._ended,
     ev.ModelRequested: RunState._requested,
     ev.ModelFailed: RunState._attempt_failed,

@@ -13,7 +13,7 @@ from remit.gate.history import history
 from remit.gate.permission import permissions
 from remit.gate.provenance import guard
 from remit.gate.verdict import Verdict, strictest
-from remit.journal.tallies import Tally
+from remit.journal.tallies import Tally, is_action
 
 _WAITS = {
     "question": "The agent has a question.",
@@ -32,6 +32,7 @@ class Case:
     runs: Sequence[RunState]  # The thread's runs, ending with this one.
     elsewhere: Sequence[Tally]
     now: int
+    actions: int = 0  # Calls with an outside effect that the other runs of its family have made.
 
     @property
     def state(self) -> RunState:
@@ -119,6 +120,16 @@ def _budget(case: Case) -> Verdict | None:
     return None
 
 
+def _actions(case: Case) -> Verdict | None:
+    limit = case.authority.settings.budget.actions
+    if limit is None or case.spec.effect not in OUTSIDE_EFFECTS or case.call.attempts:
+        return None
+    made = case.actions + sum(map(is_action, case.state.calls.values()))
+    if made < limit:
+        return None
+    return Verdict("ask", "budget.actions", f"{made} outside action(s) have been taken, and {limit} may go unasked.")
+
+
 _CHECKS = {
     "permission": _permission,
     "policy": _policy,
@@ -127,4 +138,5 @@ _CHECKS = {
     "plan": _plan,
     "role": _role,
     "budget": _budget,
+    "actions": _actions,
 }

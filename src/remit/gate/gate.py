@@ -9,6 +9,7 @@ from remit.core.errors import OutcomeUnknownError, RunError, StorageError
 from remit.core.events import CallInterrupted, CallStarted, Event, Outcome, WaitClosed, WaitOpened
 from remit.core.ids import now_ms
 from remit.core.state import Call, RunState
+from remit.core.tool import OUTSIDE_EFFECTS, ToolSpec
 from remit.gate import approve, record
 from remit.gate.authority import Authority
 from remit.gate.authorize import Case, authorize
@@ -20,7 +21,7 @@ from remit.gate.validate import propose, validate
 from remit.journal.intents import Issuer
 from remit.journal.log import RunLog
 from remit.journal.process import is_dead
-from remit.journal.tallies import Tally, tallies_elsewhere
+from remit.journal.tallies import Tally, actions_elsewhere, tallies_elsewhere
 
 
 class Gate:
@@ -94,7 +95,7 @@ class Gate:
         runs, now = [*self._earlier, state], now_ms()
         if refusal := screen(call, spec, runs):
             return refusal
-        verdict = authorize(Case(call, spec, authority, runs, self._history_elsewhere(now), now))
+        verdict = authorize(Case(call, spec, authority, runs, self._history_elsewhere(now), now, self._actions(spec)))
         if verdict.decision == "deny":
             return verdict.refusal(call)
         if call.consent is None and (refusal := approve.rejected_before(call, state)):
@@ -110,6 +111,15 @@ class Gate:
         if not self._authority.counted:
             return []
         read = partial(tallies_elsewhere, state=self._log.state, tools=self._authority.counted, now=now)
+        with self._log.journal.database.read() as connection:
+            seen = read(connection)
+        self._log.rest_on(lambda connection: read(connection) == seen)
+        return seen
+
+    def _actions(self, spec: ToolSpec) -> int:
+        if self._authority.settings.budget.actions is None or spec.effect not in OUTSIDE_EFFECTS:
+            return 0
+        read = partial(actions_elsewhere, state=self._log.state)
         with self._log.journal.database.read() as connection:
             seen = read(connection)
         self._log.rest_on(lambda connection: read(connection) == seen)

@@ -85,7 +85,9 @@ def is_known(value: str, runs: Sequence[RunState]) -> bool:
 
 def user_words(runs: Sequence[RunState]) -> Iterator[str]:
     for state in runs:
-        if state.started.parent is None:  # A subagent's prompt was written by a model.
+        if state.started.words is not None:
+            yield state.started.words
+        elif state.started.parent is None:  # A subagent's prompt was written by a model.
             yield from leaves(state.started.input)
         for wait in state.waits.values():
             if wait.closed is not None and wait.closed.outcome == "answered":

@@ -11,6 +11,7 @@ from remit.journal.chain import Link
 from remit.journal.erasure import erase_rows
 from remit.journal.leases import LeaseLostError, holder_columns
 from remit.journal.memories import store_memory
+from remit.journal.missions import project_mission
 from remit.journal.prepared import Prepared
 from remit.journal.schema import blob_refs, events, followups, runs, seals, threads, waits
 
@@ -98,6 +99,8 @@ class Append:
             connection.execute(followups.insert(), owner | row)
         elif isinstance(event, ev.RunErased):
             erase_rows(connection, self.run, record.seq)
+        if self.started.parent is not None or self.started.kind == "mission":
+            project_mission(connection, self.run, self.started, record)
         for digest in event.blobs():
             refer_to_blob(connection, self.started.tenant, self.run, digest)
 

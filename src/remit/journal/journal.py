@@ -14,7 +14,7 @@ from remit.journal.chain import Link, decode
 from remit.journal.database import Database
 from remit.journal.keys import KeyStore
 from remit.journal.leases import Leases
-from remit.journal.schema import events, runs, seals, threads, waits
+from remit.journal.schema import events, missions, runs, seals, threads, waits
 
 _LINKS = select(*(events.c[name] for name in Link._fields)).order_by(events.c.seq)
 
@@ -56,6 +56,12 @@ class Journal:
         earlier = (runs.c.tenant == tenant) & (runs.c.thread == thread) & (runs.c.turn < turn) & ~runs.c.erased
         rows = self._rows(select(runs.c.id).where(earlier).order_by(runs.c.turn)) if turn > 1 else []
         return [self.state(row.id) for row in rows]
+
+    def mission_of(self, run: str) -> str | None:
+        """The id of the mission that this run is, or is a step of."""
+        row = self.run(run)
+        rows = self._rows(select(missions.c.id).where(missions.c.run == (row.parent or run)))
+        return str(rows[0].id) if rows else None
 
     def run_of_wait(self, wait: str, tenant: str | None = None) -> str:
         rows = self._rows(select(waits).where(waits.c.id == wait))

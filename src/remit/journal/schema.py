@@ -105,6 +105,7 @@ tallies = Table(
     Column("tool", String, nullable=False),
     Column("at", BigInteger, nullable=False),
     Column("amounts", Text, nullable=False),
+    Column("outside", Boolean, nullable=False),
     Index("tallies_by_user", "tenant", "user", "at"),
     Index("tallies_by_thread", "tenant", "thread"),
     sqlite_with_rowid=False,  # One page less to write at every step.
@@ -240,5 +241,32 @@ profiles = Table(
     Column("added_at", BigInteger, nullable=False),
 )
 
+# `due` is when a mission next has something to do, as far as the journal knows.
+missions = Table(
+    "missions",
+    metadata,
+    Column("tenant", String, primary_key=True),
+    Column("id", String, primary_key=True),
+    Column("run", String, nullable=False),
+    Column("due", BigInteger),
+    Index("missions_by_run", "run"),
+    Index("missions_due", "due"),
+)
+
+schedules = Table(
+    "schedules",
+    metadata,
+    Column("id", String, primary_key=True),
+    Column("tenant", String, nullable=False),
+    Column("user", String, nullable=False),
+    Column("kind", String, nullable=False),
+    Column("timing", Text, nullable=False),
+    Column("work", Text, nullable=False),
+    Column("due", BigInteger),
+    Column("last_thread", String),
+    Column("skipped", Integer, nullable=False),
+    Index("schedules_due", "due"),
+)
+
 # Erasing a run deletes its rows from these.
-DERIVED_FROM_RUNS = (waits, tallies, memories, followups, uploads)
+DERIVED_FROM_RUNS = (waits, tallies, memories, followups, uploads, missions)

@@ -5,10 +5,11 @@ from collections.abc import Callable, Collection, Sequence
 from decimal import Decimal
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, or_, select
+from sqlalchemy import Connection, func, or_, select
 
 from remit.core import events as ev
 from remit.core.state import Call, RunState
+from remit.core.tool import OUTSIDE_EFFECTS
 from remit.journal.prepared import Prepared
 from remit.journal.schema import tallies
 
@@ -27,6 +28,10 @@ def counts(call: Call) -> bool:
     return call.started is not None and call.status != "failed"
 
 
+def is_action(call: Call) -> bool:
+    return counts(call) and call.started is not None and call.started.effect in OUTSIDE_EFFECTS
+
+
 def tally_changes(state: RunState, records: Sequence[ev.Record]) -> Callable[[Connection], None]:
     """What these events, already folded into the state, do to the table."""
     added: list[dict[str, Any]] = []
@@ -36,7 +41,7 @@ def tally_changes(state: RunState, records: Sequence[ev.Record]) -> Callable[[Co
         if isinstance(event, ev.CallStarted) and state.calls[event.call].attempts == 1:
             amounts = json.dumps({name: str(amount) for name, amount in event.amounts.items()})
             row = {"call": event.call, "tool": state.calls[event.call].tool, "at": record.at, "amounts": amounts}
-            added.append(row | _owner(state))
+            added.append(row | _owner(state) | {"outside": event.effect in OUTSIDE_EFFECTS})
         elif isinstance(event, ev.CallFinished | ev.WaitClosed):
             name = event.call if isinstance(event, ev.CallFinished) else state.waits[event.wait].opened.call
             if state.calls[name].status == "failed":
@@ -69,6 +74,14 @@ def tallies_elsewhere(
         amounts = {name: Decimal(amount) for name, amount in json.loads(row.amounts).items()}
         found.append(Tally(row.tool, amounts, frozenset(scope for scope, inside in within.items() if inside)))
     return found
+
+
+def actions_elsewhere(connection: Connection, state: RunState, until: int | None = None) -> int:
+    """How many calls with an outside effect the other runs of this one's family have made."""
+    column = tallies.c
+    family = (column.tenant == state.started.tenant) & (column.thread == state.root.thread)
+    query = select(func.count()).where(family, column.root == state.root.run, column.run != state.id, column.outside)
+    return connection.scalar(query if until is None else query.where(column.at <= until)) or 0
 
 
 def _owner(state: RunState) -> dict[str, str]:

@@ -243,6 +243,7 @@ class Budget(Section):
     usd: Annotated[str, Field(pattern=r"^\d+(\.\d+)?$")] | None = None
     tokens: PositiveInt | None = None
     tool_calls: Annotated[int, Field(ge=0)] | None = None
+    actions: Annotated[int, Field(ge=0)] | None = None
     consecutive_errors: PositiveInt = 3
     identical_turns: Annotated[int, Field(ge=2)] = 3
 

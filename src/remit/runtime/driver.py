@@ -105,8 +105,10 @@ class Driver:
 
 
 def is_blocked(log: RunLog) -> bool:
-    """Whether nothing can happen until a person decides."""
+    """Whether nothing can happen until a person decides. A mission also waits for its steps, and for a time."""
     state = log.state
+    if state.started.kind == "mission":  # If something came up meanwhile, that has made the mission due.
+        return True
     return bool(state.open_waits) and all(state.wait_on(call) for call in state.open_calls.values())
 
 

@@ -27,6 +27,8 @@ _DAY_MS = 86_400_000
 
 def erase(home: Home, run: str, by: str) -> None:
     """Safe to repeat, which finishes an erasure that a crash cut short."""
+    if (parent := home.journal.run(run).parent) and home.journal.mission_of(run):
+        raise ConflictError(f"{run} is a step, and its mission holds its result. Erase the mission: {parent}.")
     _erase_content(home, run, by)
     home.journal.database.scrub()
 
@@ -41,6 +43,8 @@ def erase_expired(home: Home) -> list[str]:
         due = list(connection.scalars(select(runs.c.id).where(old)))
     erased = []
     for run in due:
+        if home.journal.run(run).parent and home.journal.mission_of(run):  # A step goes with its mission.
+            continue
         with suppress(ConflictError):
             _erase_content(home, run, "retention", keep_newer_turns=True)
             erased.append(run)

@@ -11,7 +11,7 @@ from remit.core.tool import Tool, ToolSpec
 from remit.gate.authority import Authority
 from remit.gate.authorize import Case, authorize, verdicts
 from remit.journal.journal import Journal
-from remit.journal.tallies import tallies_elsewhere
+from remit.journal.tallies import actions_elsewhere, tallies_elsewhere
 from remit.profiles.profile import Profile
 from remit.runtime.setup import builtin_tools
 
@@ -62,7 +62,8 @@ def _decisions(journal: Journal, run: str, policy: str | None) -> Iterator[tuple
             if tool is not None and not event.rule.startswith(("validate", "screen", "rejected_before")):
                 with journal.database.read() as connection:
                     elsewhere = tallies_elsewhere(connection, state, authority.counted, record.at, later_too=False)
-                case = Case(call, tool.spec, authority, [*earlier, state], elsewhere, record.at)
+                    actions = actions_elsewhere(connection, state, until=record.at)
+                case = Case(call, tool.spec, authority, [*earlier, state], elsewhere, record.at, actions)
             yield event, state, case
         state.apply(record)
 

@@ -21,6 +21,7 @@ from remit.runtime.setup import Plan, Setup, placed_as
 from remit.runtime.start import Order, start_run
 
 _CANCEL_WAIT_SECONDS = 15
+_MOST_STEPS = 1000
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,18 @@ class Observer:
 
 async def start(home: Home, setup: Setup, order: Order, observer: Observer) -> RunState:
     return await _start(home, Plan(home, setup), order, observer)
+
+
+async def enqueue(home: Home, setup: Setup, order: Order) -> str:
+    """Record a run and leave it for a driver to take up."""
+    plan = Plan(home, setup)
+    try:
+        log = await start_run(home, plan, order)
+    finally:
+        if plan.owns_model:
+            await plan.model.aclose()
+    await in_thread(log.close)
+    return log.run
 
 
 async def resume(home: Home, setup: Setup, run: str, observer: Observer) -> RunState:
@@ -56,6 +69,8 @@ async def retry(
     """Start a linked run in the same thread. It reuses every call and reply that finished."""
     state = home.journal.state(run)
     started = state.started
+    if mission := home.journal.mission_of(run):
+        raise UsageError(f"{run} is part of the mission {mission}. Give its step `retries`, or start a new mission.")
     if state.status not in ("failed", "cancelled"):
         step = "Start a new run." if state.status == "completed" else f"Use `remit resume {run}`."
         raise ConflictError(f"{run} is {state.status}, and only a failed or cancelled run is retried. {step}")
@@ -90,17 +105,29 @@ async def cancel(home: Home, run: str, by: str) -> None:
     deadline = time.monotonic() + _CANCEL_WAIT_SECONDS
     while home.journal.run(run).status not in ENDED and time.monotonic() < deadline:
         try:
-            log = RunLog.open(home.journal, run, drive=True)
+            await end_unattended(home, run, ev.RunEnded(status="cancelled"))
         except RunBusyError:
             await asyncio.sleep(0.05)
-            continue
-        try:
-            if log.state.status not in ENDED:
-                log.stage(ev.RunResumed())
-                end_run(log, ev.RunEnded(status="cancelled"))
-                await log.commit()
-        finally:
-            log.close()
+    if home.journal.run(run).kind == "mission":
+        await cancel_steps(home, run, by)
+
+
+async def end_unattended(home: Home, run: str, ending: ev.RunEnded) -> None:
+    """End a run that has no driver. Raises RunBusyError if it has one."""
+    log = RunLog.open(home.journal, run, drive=True)
+    try:
+        if log.state.status not in ENDED:
+            log.stage(ev.RunResumed())
+            end_run(log, ending)
+            await log.commit()
+    finally:
+        log.close()
+
+
+async def cancel_steps(home: Home, mission_run: str, by: str) -> None:
+    for status in ("running", "waiting"):
+        for step in home.journal.runs(_MOST_STEPS, parent=mission_run, status=status):
+            await cancel(home, step.id, by)
 
 
 def _plan_for(home: Home, setup: Setup, state: RunState, effective: dict[str, Any]) -> Plan:

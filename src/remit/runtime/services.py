@@ -52,6 +52,10 @@ class Services:
                 self._sandbox = await Session.start(spec, workspace.files, _Excerpts(self.log))
             return self._sandbox
 
+    @property
+    def home(self) -> Home:
+        return self._home
+
     async def save_artifact(self, call: str, name: str, data: bytes) -> str:
         blob = self.log.put_blob(data)
         self.log.stage(ev.ArtifactStored(name=clean_text(name), blob=blob, size=len(data), call=call))

@@ -84,6 +84,10 @@ class Plan:
             require_prices(self.model)
         await self.model.prepare()
 
+    @property
+    def home(self) -> Home:
+        return self._home
+
     def sandbox_spec(self, tenant: str) -> Spec:
         return spec_for(self._home, tenant, self.authority.profile, self.setup.sandbox, self.setup.mounts)
 

@@ -37,6 +37,8 @@ class Order:
     account: Account | None = None
     request: str | None = None
     labels_from: str | None = None  # An unrelated run whose trust labels this one takes on.
+    words: str | None = None  # The part of the input that a person wrote.
+    once: bool = False  # Only as the thread's first turn, so that the thread's name keeps the order from repeating.
 
 
 def local_user() -> str:
@@ -61,7 +63,7 @@ async def start_run(home: Home, plan: Plan, order: Order) -> RunLog:
     if plan.setup.kind == "agent" and order.retry_of is None:
         _check_prompt(order.input)
     turn = 1
-    if order.thread is not None and (known := journal.thread(tenant, thread)):
+    if order.thread is not None and not order.once and (known := journal.thread(tenant, thread)):
         check_thread_is_free(thread, user, known.user, known.active_run)
         turn = known.turns + 1
     earlier = journal.turns_before(tenant, thread, turn)
@@ -91,6 +93,7 @@ async def start_run(home: Home, plan: Plan, order: Order) -> RunLog:
             account=account,
             request=order.request,
             input=jsonable(order.input),
+            words=order.words,
             inputs=tuple(inputs),
             profile=profile.to_dict(),
             profile_digest=profile.digest,

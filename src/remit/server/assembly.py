@@ -1,6 +1,6 @@
 """Puts the routes together, as a router or as a whole application."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from importlib.metadata import version
 
@@ -19,7 +19,7 @@ from remit.server import metrics
 from remit.server.access import Access, Authorize
 from remit.server.console.pages import SignInLinks, add_console
 from remit.server.problems import GuardedRoute, problem_for
-from remit.server.routes import admin, catalog, chat, gateway, inbox, protocols, reviews, runs, sandboxes
+from remit.server.routes import admin, catalog, chat, gateway, inbox, missions, protocols, reviews, runs, sandboxes
 
 _SECURITY_HEADERS = {
     b"content-security-policy": b"default-src 'none'; frame-ancestors 'none'",
@@ -36,9 +36,10 @@ def router(
     *,
     side_channel: SideChannel | None = None,
     keys: KeyStore | None = None,
+    new_mission_id: Callable[[], str] | None = None,
 ) -> APIRouter:
-    """Remit's routes for one agent, to include in your own app. Its lifespan resumes runs and fires follow-ups."""
-    service = Service(home_of_program(agent), setup_of(agent), side_channel, keys)
+    """Remit's routes for one agent, to include in your own app. Its lifespan resumes runs and fires timers."""
+    service = Service(home_of_program(agent), setup_of(agent), side_channel, keys, new_mission_id=new_mission_id)
     return routes_of(service, Access(service, authorize))
 
 
@@ -48,9 +49,12 @@ def application(
     *,
     side_channel: SideChannel | None = None,
     keys: KeyStore | None = None,
+    new_mission_id: Callable[[], str] | None = None,
 ) -> FastAPI:
     """The routes, with the console, `/health`, CORS and security headers."""
-    return application_of(Service(home_of_program(agent), setup_of(agent), side_channel, keys), authorize)
+    return application_of(
+        Service(home_of_program(agent), setup_of(agent), side_channel, keys, new_mission_id=new_mission_id), authorize
+    )
 
 
 def routes_of(service: Service, access: Access) -> APIRouter:
@@ -60,7 +64,7 @@ def routes_of(service: Service, access: Access) -> APIRouter:
             yield
 
     routes = APIRouter(route_class=GuardedRoute, lifespan=lifespan)
-    for part in (chat, runs, inbox, reviews, protocols, gateway, catalog, sandboxes, admin, metrics):
+    for part in (chat, runs, inbox, reviews, missions, protocols, gateway, catalog, sandboxes, admin, metrics):
         part.add_routes(routes, service, access)
     return routes
 

@@ -118,6 +118,7 @@ def upgrade() -> None:
         Column("tool", String, nullable=False),
         Column("at", BigInteger, nullable=False),
         Column("amounts", Text, nullable=False),
+        Column("outside", Boolean, nullable=False),
         sqlite_with_rowid=False,
     )
     op.create_index("tallies_by_user", "tallies", ["tenant", "user", "at"])
@@ -202,3 +203,25 @@ def upgrade() -> None:
         Column("created_at", BigInteger, nullable=False),
     )
     op.create_index("uploads_by_user", "uploads", ["tenant", "user"])
+    op.create_table(
+        "missions",
+        Column("tenant", String, primary_key=True),
+        Column("id", String, primary_key=True),
+        Column("run", String, nullable=False),
+        Column("due", BigInteger),
+    )
+    op.create_index("missions_by_run", "missions", ["run"])
+    op.create_index("missions_due", "missions", ["due"])
+    op.create_table(
+        "schedules",
+        Column("id", String, primary_key=True),
+        Column("tenant", String, nullable=False),
+        Column("user", String, nullable=False),
+        Column("kind", String, nullable=False),
+        Column("timing", Text, nullable=False),
+        Column("work", Text, nullable=False),
+        Column("due", BigInteger),
+        Column("last_thread", String),
+        Column("skipped", Integer, nullable=False),
+    )
+    op.create_index("schedules_due", "schedules", ["due"])

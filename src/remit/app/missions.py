@@ -1,0 +1,77 @@
+"""Missions on a server. Their steps run as the agents that it offers, so a plan can add no authority."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from remit.app.identity import Identity
+from remit.app.service import Service
+from remit.core.errors import NotFoundError, UsageError
+from remit.core.threads import in_thread
+from remit.core.transitions import ENDED
+from remit.journal.schema import missions
+from remit.profiles.profile import remit_fields
+from remit.runtime import runs, schedules
+from remit.runtime.missions import orders
+from remit.runtime.missions.plan import parse_plan
+from remit.runtime.missions.progress import describe_mission, find_mission, list_missions
+
+MAX_SCHEDULES = 100
+
+
+async def create(service: Service, who: Identity, document: Any, extra: Mapping[str, Any] | None) -> dict[str, Any]:
+    plan = parse_plan(document)
+    if theirs := {"tools", "approvals"} & plan.model_fields_set:
+        raise UsageError(f"A server's missions take `{min(theirs)}` from its agent. Leave that out of the plan.")
+    if (
+        plan.schedule
+        and len(schedules.list_schedules(service.journal, tenant=who.tenant, user=who.user)) >= MAX_SCHEDULES
+    ):
+        raise UsageError(f"You have {MAX_SCHEDULES} schedules. Cancel one first.")
+    plan = plan.model_copy(update={"approvals": remit_fields(service.setup.amended).approvals})
+    order = orders.new_order(plan, "server", service.new_mission_id(), extra)
+    order = order.model_copy(update={"agent": service.setup.profile.name})
+    placed = await orders.place(service.home, order, service.step_setups(plan), who.order(None))
+    if "run" in placed:
+        await service.resume(placed["run"])
+    return placed
+
+
+def listed(service: Service, who: Identity, limit: int) -> list[dict[str, Any]]:
+    rows = list_missions(service.journal, limit, who.tenant, None if who.has("approver") else who.user)
+    described = (describe_mission(service.journal, row.id) for row in rows)
+    return [each | {"steps": [step | {"output": None} for step in each["steps"]]} for each in described]
+
+
+def run_of(service: Service, who: Identity, mission: str) -> str:
+    row = find_mission(service.journal, mission, who.tenant)
+    if not who.sees(row.user):
+        raise NotFoundError(f"There is no mission {mission}. `remit mission list` shows them.")
+    return str(row.id)
+
+
+async def hold(service: Service, who: Identity, run: str, *, held: bool) -> None:
+    await in_thread(orders.hold, service.journal, run, who.user, held=held)
+    if not held:
+        await service.resume(run)
+
+
+def schedules_of(service: Service, who: Identity) -> list[dict[str, Any]]:
+    rows = schedules.list_schedules(service.journal, tenant=who.tenant, kind="mission")
+    return [schedules.describe_schedule(row) for row in rows if who.sees(row.user)]
+
+
+async def unschedule(service: Service, who: Identity, name: str) -> None:
+    user = None if who.has("approver") else who.user
+    schedules.find_schedule(service.journal, name, tenant=who.tenant, user=user, kind="mission")
+    await in_thread(schedules.remove_schedule, service.journal, name)
+
+
+async def wake(service: Service, run: str) -> None:
+    """A mission that has ended is due once more, in case its process died before it had stopped its steps."""
+    status = service.journal.run(run).status
+    if status == "waiting":
+        await service.resume(run)
+    elif status in ENDED:
+        await runs.cancel_steps(service.home, run, "remit")
+        done = missions.update().where(missions.c.run == run).values(due=None)
+        await service.journal.database.awrite(lambda connection: connection.execute(done))
