@@ -11,7 +11,7 @@ from sqlalchemy import event
 from support import allowing, calls, eventually, journal, says, statuses
 
 import remit
-from remit.journal import database, leases
+from remit.journal import leases, stores
 from remit.journal.schema import runs
 from remit.testing import call
 
@@ -152,7 +152,7 @@ def test_a_tool_that_blocks_the_event_loop_keeps_its_lease(ledger, monkeypatch):
 
 
 def test_a_locked_database_is_a_clear_error_and_no_effect(ledger, home, monkeypatch):
-    monkeypatch.setattr(database, "LOCK_TIMEOUT_SECONDS", 0.05)
+    monkeypatch.setattr(stores, "LOCK_TIMEOUT_SECONDS", 0.05)
     journal()
     other = sqlite3.connect(home / "journal.db", isolation_level=None)
 

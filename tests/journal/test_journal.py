@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
-from sqlalchemy import create_engine, event, select
+from sqlalchemy import create_engine, select
 from support import allowing, journal, says
 
 import remit
@@ -57,9 +57,9 @@ def test_a_run_is_sealed_when_it_waits_and_when_it_ends(ledger):
     assert seal.key not in seal.intent_keys
 
 
-def test_a_step_takes_two_commits(ledger):
-    commits = []
-    event.listen(journal().database._engine, "commit", commits.append)
+def test_a_step_takes_two_commits(ledger, monkeypatch):
+    commits, store = [], journal().database.store
+    monkeypatch.setattr(store, "commit", lambda connection, commit=store.commit: commits.append(commit(connection)))
     counts = []
     for steps in (1, 6):
         commits.clear()
@@ -133,13 +133,14 @@ def test_a_commit_that_would_wait_is_left_to_the_writer(home):
     with closing(sqlite3.connect(home / "journal.db")) as other:
         other.execute("BEGIN IMMEDIATE")
         database._usual_seconds = 0
-        assert database.write_if_quick(add) is None
-    assert isinstance(database.write_if_quick(add_and_fail).exception(), ValueError)
+        assert not database.write_if_quick(add)
+    with pytest.raises(ValueError):
+        database.write_if_quick(add_and_fail)
     database._usual_seconds = 1
-    assert database.write_if_quick(add) is None
+    assert not database.write_if_quick(add)
     assert journal().thread("t", "thread") is None
     database._usual_seconds = 0
-    assert database.write_if_quick(add).result() is None
+    assert database.write_if_quick(add)
     assert journal().thread("t", "thread").user == "u"
     assert database._impatient.exec_driver_sql("PRAGMA synchronous").scalar() == 2
 

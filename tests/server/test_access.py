@@ -83,10 +83,11 @@ def test_limits_headers_and_errors(serve, ledger, home):
     client = serve(ledger.agent())()
     assert client.post("/v1/tools/add", content=(b" " * 2**20 for _ in range(5))).status_code == 413
     responses = [client.get("/v1/runs/none", headers={"Origin": "https://app.example.com"}) for _ in range(9)]
-    assert (responses[0].status_code, responses[-1].status_code) == (404, 429)
+    refused = [response for response in responses if response.status_code == 429]
+    assert responses[0].status_code == 404 and len(refused) >= 4  # A new minute may have begun.
     assert responses[0].headers["content-type"] == "application/problem+json"
     assert responses[0].headers["access-control-allow-origin"] == "https://app.example.com"
-    assert responses[0].headers["x-content-type-options"] == "nosniff" and responses[-1].headers["retry-after"]
+    assert responses[0].headers["x-content-type-options"] == "nosniff" and refused[0].headers["retry-after"]
     assert "access-control-allow-origin" not in client.get("/health", headers={"Origin": "https://example.net"}).headers
 
 

@@ -4,8 +4,8 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
 
+from remit.app.feeds import Feed, Feeds
 from remit.core import events as ev
 from remit.core.errors import ConflictError
 from remit.core.state import RunState
@@ -15,33 +15,21 @@ from remit.runtime.runs import Observer
 Work = Callable[[Observer], Awaitable[RunState]]
 
 _POLL_SECONDS = 0.25  # For a run that another process is driving.
+_POLL_WITH_SIGNALS_SECONDS = 1
 _QUIET_SECONDS = 15
 _log = logging.getLogger("remit")
-
-
-@dataclass
-class _Feed:
-    """What only the driver's process knows: that something was committed, and the reply so far."""
-
-    seq: int = 0
-    text: list[str] = field(default_factory=list)
-    changed: asyncio.Event = field(default_factory=asyncio.Event)
-
-    def wake(self) -> None:
-        changed, self.changed = self.changed, asyncio.Event()
-        changed.set()
 
 
 class Hub:
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
-        self._feeds: dict[str, _Feed] = {}
+        self.feeds = Feeds(journal)
         self._tasks: set[asyncio.Task[None]] = set()
         self.listeners: list[Callable[[str, ev.Record], None]] = []
 
     @property
     def driving(self) -> set[str]:
-        return set(self._feeds)
+        return self.feeds.here
 
     async def launch(self, work: Work) -> str:
         """Returns the run's id once its first new event is durable. The run goes on whatever the caller does."""
@@ -54,28 +42,33 @@ class Hub:
     async def follow(self, run: str, after: int = 0) -> AsyncIterator[ev.Record | str | None]:
         """Events after `after`, and provisional text, until the run has ended or waits. None is a sign of life."""
         reply: list[str] | None = None
-        sent, quiet = 0, 0.0
+        feed: Feed | None = None
+        sent, quiet, look = 0, 0.0, True
         while True:
-            feed = self._feeds.get(run)
-            changed = feed.changed if feed else asyncio.Event()
-            if feed is None or feed.seq > after:
+            last, feed = feed, self.feeds.of(run)
+            changed, running = feed.changed if feed else asyncio.Event(), True
+            records = feed.records_after(after) if feed else None
+            if records is None and (look or feed is None or feed is not last or feed.seq > after):
                 row = self._journal.run(run)
-                for record in self._journal.records(run, after) if row.head_seq > after else ():
-                    after, quiet = record.seq, 0
-                    yield record
-                if row.status != "running":
-                    return
-            if feed is not None and feed.seq <= after:
+                records = self._journal.records(run, after) if row.head_seq > after else []
+                running = row.status == "running"
+            for record in records or ():
+                after, quiet = record.seq, 0
+                yield record
+            if not running:
+                return
+            if feed is not None and feed.text is not None and (feed.seq == after or (feed.here and feed.seq < after)):
                 if reply is not feed.text:
                     reply, sent = feed.text, 0
                 if len(reply) > sent:  # A slow reader gets more at once.
                     text, sent = "".join(reply[sent:]), len(reply)
                     yield text
-            patience = _QUIET_SECONDS if feed else _POLL_SECONDS
+            patience = _POLL_SECONDS if feed is None else _QUIET_SECONDS if feed.here else _POLL_WITH_SIGNALS_SECONDS
             try:
                 async with asyncio.timeout(patience):
-                    await changed.wait()
+                    look = not await changed.wait()
             except TimeoutError:
+                look = True
                 if (quiet := quiet + patience) >= _QUIET_SECONDS:
                     quiet = 0
                     yield None
@@ -92,25 +85,18 @@ class Hub:
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
     async def _drive(self, work: Work, acknowledged: asyncio.Future[str]) -> None:
-        feed, known = _Feed(), set[str]()
+        feed, known = Feed(here=True), set[str]()
 
         def on_record(run: str, record: ev.Record) -> None:
             known.add(run)
-            self._feeds[run], feed.seq = feed, record.seq
-            if isinstance(record.event, ev.ModelRequested | ev.ModelReplied | ev.ModelFailed):
-                feed.text = []
-            feed.wake()
+            self.feeds.record(run, feed, record)
             if not acknowledged.done():
                 acknowledged.set_result(run)
             for listener in self.listeners:
                 listener(run, record)
 
-        def on_text(run: str, text: str) -> None:
-            feed.text.append(text)
-            feed.wake()
-
         try:
-            state = await work(Observer(on_record, on_text))
+            state = await work(Observer(on_record, lambda run, text: self.feeds.text(run, feed, text)))
             with suppress(asyncio.InvalidStateError):
                 acknowledged.set_result(state.id)
         except Exception as error:
@@ -121,6 +107,4 @@ class Hub:
         finally:
             acknowledged.cancel()
             for run in known:
-                if self._feeds.get(run) is feed:
-                    del self._feeds[run]
-            feed.wake()
+                self.feeds.end(run, feed)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Protocol, get_args
 
 from pydantic import TypeAdapter
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, Select, bindparam, select
 
 from remit.app.identity import Identity, Role, Scope
 from remit.core.errors import NotFoundError, UsageError
@@ -19,6 +19,8 @@ from remit.runtime.start import check_name
 DEFAULT_DAYS = 90
 MAX_DAYS = 3650
 _IDENTITY = TypeAdapter(Identity)
+_ALL = select(api_keys).order_by(api_keys.c.id)
+_BY_DIGEST = _ALL.where(api_keys.c.digest == bindparam("digest"))
 
 
 @dataclass(frozen=True)
@@ -60,14 +62,14 @@ class JournalKeys:
         self._database.write(upsert)
 
     def find(self, digest: str) -> Key | None:
-        return next(iter(self._select(api_keys.c.digest == digest)), None)
+        return next(iter(self._select(_BY_DIGEST, digest=digest)), None)
 
     def list(self, tenant: str | None) -> Sequence[Key]:
-        return self._select() if tenant is None else self._select(api_keys.c.tenant == tenant)
+        return self._select(_ALL if tenant is None else _ALL.where(api_keys.c.tenant == tenant))
 
-    def _select(self, *conditions: Any) -> Sequence[Key]:
+    def _select(self, query: Select[Any], **values: str) -> Sequence[Key]:
         with self._database.read() as connection:
-            rows = connection.execute(select(api_keys).where(*conditions).order_by(api_keys.c.id)).all()
+            rows = connection.execute(query, values).all()
         return [Key(r.id, r.digest, _IDENTITY.validate_json(r.identity), r.expires_at, r.revoked) for r in rows]
 
 

@@ -20,6 +20,7 @@ from remit.core.ids import now_ms
 from remit.core.threads import in_thread
 from remit.journal.process import is_dead
 from remit.journal.schema import followups, runs
+from remit.models.http import shared_connections
 from remit.runtime import runs as driving
 from remit.runtime import schedules
 from remit.runtime.missions.orders import start_scheduled
@@ -36,13 +37,15 @@ async def kept_up(service: Service) -> AsyncIterator[None]:
     chores = [(upkeep.resume_stranded, TICK_SECONDS), (upkeep.fire_due, TICK_SECONDS)]
     chores += [(webhooks.deliver, TICK_SECONDS), (lambda: in_thread(service.uploads.drop_unattached), 3600)]
     tasks = [asyncio.create_task(_repeat(chore, seconds)) for chore, seconds in chores]
-    try:
-        yield
-    finally:
-        for task in tasks:
-            task.cancel()
-        await asyncio.wait(tasks)
-        await service.hub.aclose()
+    tasks.append(asyncio.create_task(service.hub.feeds.exchange()))
+    async with shared_connections():
+        try:
+            yield
+        finally:
+            for task in tasks:
+                task.cancel()
+            await asyncio.wait(tasks)
+            await service.hub.aclose()
 
 
 async def work(service: Service) -> None:

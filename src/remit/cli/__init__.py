@@ -7,7 +7,7 @@ import sys
 
 def main() -> None:
     # Imports make many objects and no garbage, so collecting at Python's usual pace only slows the start and the exit.
-    gc.set_threshold(100_000)
+    gc.set_threshold(400_000)
     atexit.register(gc.freeze)
 
     from remit.cli.app import app

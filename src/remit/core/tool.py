@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections.abc import Awaitable, Callable, Iterator
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from typing import Any, Literal
 
@@ -37,8 +37,8 @@ class ToolSpec:
 
     def definition(self) -> dict[str, Any]:
         """Unset fields are left out, so that a field added later changes no stored digest."""
-        fields = asdict(self).items()
-        return {name: list(value) if isinstance(value, tuple) else value for name, value in fields if value}
+        given = ((name, getattr(self, name)) for name in self.__dataclass_fields__)
+        return {name: list(value) if isinstance(value, tuple) else value for name, value in given if value}
 
     @classmethod
     def from_definition(cls, definition: dict[str, Any]) -> "ToolSpec":

@@ -14,6 +14,8 @@ from remit.gate.cedar_schema import attributes, policy_mistakes
 from remit.gate.cedar_values import to_cedar
 from remit.gate.verdict import Verdict
 
+_NO_ENTITIES = cedarpy.Entities.from_json_str("[]")
+
 
 class PolicyError(UsageError):
     def __init__(self, *mistakes: str) -> None:
@@ -65,7 +67,7 @@ class Policy:
 
     def decide(self, user: str, traits: dict[str, Any], profile: str, tool: str, context: dict[str, Any]) -> Verdict:
         person = {"uid": {"type": "User", "id": user}, "attrs": to_cedar(traits, {}, {}), "parents": []}
-        entities = json.dumps([person]) if traits else "[]"
+        entities = json.dumps([person]) if traits else _NO_ENTITIES
         request = {
             "principal": {"type": "User", "id": user},
             "action": {"type": "Action", "id": tool},

@@ -1,9 +1,11 @@
 """Validate: mint the call's id, and check that its tool is granted and its arguments fit. Never repairs."""
 
+from functools import lru_cache
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import jsonschema_rs
+from pydantic_core import from_json, to_json
 
 from remit.core.canonical import clean_text, parse_strict
 from remit.core.errors import UsageError
@@ -20,8 +22,7 @@ MAX_ARGUMENT_CHARS = 2**20
 class Validator:
     def __init__(self, schema: dict[str, Any], what: str) -> None:
         try:
-            # Offline, or a `$ref` in a schema from elsewhere could make Remit fetch a URL or read a file.
-            self._validator = jsonschema_rs.validator_for(schema, offline=True)
+            self._validator = _compiled(to_json(schema))
         except (ValueError, jsonschema_rs.ReferencingError) as error:
             raise UsageError(f"The JSON Schema of {what} is invalid: {str(error).splitlines()[0]}") from None
 
@@ -30,6 +31,12 @@ class Validator:
             return None
         errors = islice(self._validator.iter_errors(value), 5)
         return "; ".join(f"{'.'.join(map(str, e.instance_path))}: {e.message[:300]}".lstrip(": ") for e in errors)
+
+
+@lru_cache(1024)
+def _compiled(schema: bytes) -> jsonschema_rs.Validator:
+    # Offline, or a `$ref` in a schema from elsewhere could make Remit fetch a URL or read a file.
+    return jsonschema_rs.validator_for(from_json(schema), offline=True)
 
 
 def propose(tool: str, arguments: str, **origin: Any) -> CallProposed:

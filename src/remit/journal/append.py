@@ -16,11 +16,19 @@ from remit.journal.prepared import Prepared
 from remit.journal.schema import blob_refs, events, followups, runs, seals, threads, waits
 
 _AT_HEAD = runs.update().where((runs.c.id == bindparam("run")) & (runs.c.head_seq == bindparam("after")))
-_MOVE = _AT_HEAD.values({name: bindparam(name) for name in ("head_seq", "status", "updated_at")})
-_MOVE_UNDER_LEASE = _MOVE.where(runs.c.lease_epoch == bindparam("epoch"))
-_DECIDE, _DRIVE = Prepared(_MOVE), Prepared(_MOVE_UNDER_LEASE)
-_DRIVE_AND_RELEASE = Prepared(_MOVE_UNDER_LEASE.values(lease_owner=null(), lease_until=null()))
-_INSERT_EVENTS = Prepared(events.insert())
+_MOVE = _AT_HEAD.values(head_seq=bindparam("head_seq"), updated_at=bindparam("updated_at"))
+_FENCE = runs.c.lease_epoch == bindparam("epoch")
+_SET_STATUS = _MOVE.values(status=bindparam("status"))
+# Naming the status rewrites its index, so an ordinary step does not.
+_STEP, _DRIVE, _DECIDE = Prepared(_MOVE.where(_FENCE)), Prepared(_SET_STATUS.where(_FENCE)), Prepared(_SET_STATUS)
+_DRIVE_AND_RELEASE = Prepared(_SET_STATUS.where(_FENCE).values(lease_owner=null(), lease_until=null()))
+_INSERT_EVENTS, _INSERT_SEAL = Prepared(events.insert()), Prepared(seals.insert())
+_THIS_THREAD = (threads.c.tenant == bindparam("of")) & (threads.c.id == bindparam("thread"))
+THREAD = select(threads).where(_THIS_THREAD)
+_IN_THREAD = threads.update().where(_THIS_THREAD)
+_BEGIN_TURN = Prepared(_IN_THREAD.values(active_run=bindparam("run"), turns=bindparam("turn")))
+_END_TURN = Prepared(_IN_THREAD.values(active_run=null()))
+_INSERT_RUN = runs.insert()
 
 
 class StaleError(ConflictError):
@@ -34,11 +42,18 @@ class Append:
     records: Sequence[ev.Record]
     links: Sequence[Link]
     status: str
+    status_changed: bool
     seal: str | None
     epoch: int | None  # None for a person's decision, which needs no lease.
     release: bool
     premises: Sequence[Callable[[Connection], bool]]
     totals: Sequence[Callable[[Connection], None]]  # Changes to the tables that add up across runs.
+
+    @property
+    def lock(self) -> str | None:
+        """Caps, balances and threads span a tenant's runs. Any other append needs only its run's row."""
+        spans_runs = self.premises or self.started.account is not None or self.links[0].seq == 1
+        return f"tenant {self.started.tenant}" if spans_runs else None
 
     def __call__(self, connection: Connection) -> None:
         if not all(holds(connection) for holds in self.premises):
@@ -49,7 +64,7 @@ class Append:
         owner = {"run": self.run, "tenant": self.started.tenant}
         _INSERT_EVENTS.run(connection, *[link._asdict() | owner for link in self.links])
         if self.seal is not None:
-            connection.execute(seals.insert(), owner | {"seq": self.links[-1].seq, "envelope": self.seal})
+            _INSERT_SEAL.run(connection, owner | {"seq": self.links[-1].seq, "envelope": self.seal})
         for record in self.records:
             self._project(connection, record, owner)
         for update in self.totals:
@@ -59,15 +74,16 @@ class Append:
         last = self.links[-1]
         values = {"run": self.run, "after": self.links[0].seq - 1, "head_seq": last.seq}
         values |= {"status": self.status, "updated_at": last.at, "epoch": self.epoch}
-        statement = _DECIDE if self.epoch is None else _DRIVE_AND_RELEASE if self.release else _DRIVE
+        driving = _DRIVE_AND_RELEASE if self.release else _DRIVE if self.status_changed else _STEP
+        statement = _DECIDE if self.epoch is None else driving
         if not statement.run(connection, values):
             epoch = connection.scalar(select(runs.c.lease_epoch).where(runs.c.id == self.run))
             raise StaleError(self.run) if self.epoch in (None, epoch) else LeaseLostError(self.run)
 
     def _create_run(self, connection: Connection) -> None:
         started, at = self.started, self.links[0].at
-        this_thread = (threads.c.tenant == started.tenant) & (threads.c.id == started.thread)
-        thread = connection.execute(select(threads).where(this_thread).with_for_update()).first()
+        this_thread = {"of": started.tenant, "thread": started.thread}
+        thread = connection.execute(THREAD, this_thread).first()
         owner = {"tenant": started.tenant, "user": started.user, "created_at": at}
         if thread is None:
             connection.execute(threads.insert(), owner | {"id": started.thread, "turns": 0})
@@ -75,11 +91,11 @@ class Append:
             check_thread_is_free(started.thread, started.user, thread.user, thread.active_run)
         if (thread.turns if thread else 0) != started.turn - 1:
             raise ConflictError(f"Thread {started.thread} has just had another turn. Send this one again.")
-        connection.execute(threads.update().where(this_thread).values(active_run=self.run, turns=started.turn))
+        _BEGIN_TURN.run(connection, this_thread | {"run": self.run, "turn": started.turn})
         place = {"id": self.run, "thread": started.thread, "turn": started.turn, "parent": started.parent}
         place |= {"served": started.account is not None, "request": started.request}
         head = {"kind": started.kind, "status": "running", "erased": False, "updated_at": at, "head_seq": 0}
-        connection.execute(runs.insert(), owner | place | head | {"lease_epoch": self.epoch} | holder_columns())
+        connection.execute(_INSERT_RUN, owner | place | head | {"lease_epoch": self.epoch} | holder_columns())
 
     def _project(self, connection: Connection, record: ev.Record, owner: dict[str, str]) -> None:
         event = record.event
@@ -89,8 +105,7 @@ class Append:
         elif isinstance(event, ev.WaitClosed):
             connection.execute(waits.update().where(waits.c.id == event.wait).values(pending=False))
         elif isinstance(event, ev.RunEnded):
-            this_thread = (threads.c.tenant == self.started.tenant) & (threads.c.id == self.started.thread)
-            connection.execute(threads.update().where(this_thread).values(active_run=None))
+            _END_TURN.run(connection, {"of": self.started.tenant, "thread": self.started.thread})
         elif isinstance(event, ev.MemoryStored):
             store_memory(connection, self.run, self.started, event, record.at)
         elif isinstance(event, ev.FollowupScheduled):

@@ -4,15 +4,23 @@ from collections.abc import Callable, Sequence
 from decimal import ROUND_UP, Decimal
 from typing import Any
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, bindparam, select
 
 from remit.core import events as ev
 from remit.core.errors import RunError
 from remit.core.ids import iso_time
 from remit.core.state import RunState
+from remit.journal.prepared import Prepared
 from remit.journal.schema import balances, caps, charges
 
 WHOLE_TENANT = ""
+
+_CAPS = select(caps).where(caps.c.tenant == bindparam("tenant"))
+_CAPS = _CAPS.where((caps.c.account == bindparam("first")) | (caps.c.account == bindparam("last")))
+_THIS_BALANCE = [balances.c[name] == bindparam(f"of_{name}") for name in ("tenant", "account", "month")]
+_BALANCE = select(balances.c.nano).where(*_THIS_BALANCE)
+_GROW = Prepared(balances.update().where(*_THIS_BALANCE).values(nano=balances.c.nano + bindparam("change")))
+_INSERT_CHARGES = Prepared(charges.insert())
 
 
 class CapReachedError(RunError):
@@ -42,13 +50,14 @@ def accounts_of(started: ev.RunStarted) -> list[str]:
 
 
 def caps_of(connection: Connection, tenant: str, accounts: Sequence[str]) -> dict[str, int]:
-    query = select(caps.c.account, caps.c.nano).where(caps.c.tenant == tenant, caps.c.account.in_(accounts))
-    return {row.account: row.nano for row in connection.execute(query)}
+    """A run has one account or two."""
+    values = {"tenant": tenant, "first": accounts[0], "last": accounts[-1]}
+    return {row.account: row.nano for row in connection.execute(_CAPS, values)}
 
 
 def check_caps(connection: Connection, tenant: str, accounts: Sequence[str], month: str) -> None:
     for account, cap in caps_of(connection, tenant, accounts).items():
-        if (connection.scalar(select(balances.c.nano).where(_balance(tenant, account, month))) or 0) > cap:
+        if (connection.scalar(_BALANCE, _balance(tenant, account, month)) or 0) > cap:
             raise CapReachedError(account, cap)
 
 
@@ -66,10 +75,9 @@ def charge_changes(state: RunState, records: Sequence[ev.Record], before: Decima
 
     def apply(connection: Connection) -> None:
         if rows:
-            connection.execute(charges.insert(), rows)
+            _INSERT_CHARGES.run(connection, *rows)
         for account in accounts if change else ():
-            grow = balances.update().where(_balance(started.tenant, account, month))
-            if not connection.execute(grow.values(nano=balances.c.nano + change)).rowcount:
+            if not _GROW.run(connection, _balance(started.tenant, account, month) | {"change": change}):
                 connection.execute(
                     balances.insert().values(tenant=started.tenant, account=account, month=month, nano=change)
                 )
@@ -96,5 +104,5 @@ def _entry(event: ev.Event, state: RunState) -> dict[str, Any] | None:
     return {"model": item, "input_tokens": usage.input_tokens, "output_tokens": usage.output_tokens, "nano": nano}
 
 
-def _balance(tenant: str, account: str, month: str) -> Any:
-    return (balances.c.tenant == tenant) & (balances.c.account == account) & (balances.c.month == month)
+def _balance(tenant: str, account: str, month: str) -> dict[str, object]:
+    return {"of_tenant": tenant, "of_account": account, "of_month": month}

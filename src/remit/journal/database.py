@@ -5,46 +5,44 @@ A lone run on a fast disk commits on its own thread instead, because the hop wou
 
 import asyncio
 import queue
-import sqlite3
 import threading
 import time
 import weakref
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from contextlib import contextmanager, nullcontext
-from typing import Any, TypeVar
+from contextlib import contextmanager
+from typing import Any, NamedTuple, TypeVar
 
-from sqlalchemy import URL, Connection, create_engine, event, make_url, text
-from sqlalchemy.exc import ArgumentError, DBAPIError
+from sqlalchemy import URL, Connection
+from sqlalchemy.exc import DataError, DBAPIError, IntegrityError
 
-from remit.core.errors import StorageError, UsageError
+from remit.core.errors import StorageError
 from remit.journal.migrate import migrate, stored_revision
-from remit.journal.prepared import Prepared
+from remit.journal.prepared import run_sql
 from remit.journal.schema import REVISION
+from remit.journal.stores import Store, open_store
 
 T = TypeVar("T")
-Job = tuple[Callable[[Connection], Any], Future[Any]]
 
-LOCK_TIMEOUT_SECONDS = 10.0
+# Writes under one lock never overlap, on any machine. This one is for all but the busiest, which name their own.
+COMMON_LOCK = "journal"
 _IDLE_SECONDS = 2.0
 # While commits take less than this on average, one may hold up an event loop.
 _QUICK_SECONDS = 0.01
-_BEGIN = Prepared(text("BEGIN IMMEDIATE"))
+
+
+class Job(NamedTuple):
+    work: Callable[[Connection], Any]
+    lock: str | None
 
 
 class Database:
     def __init__(self, url: str | URL) -> None:
-        try:
-            self.url = make_url(url)
-        except ArgumentError:
-            raise UsageError("The database URL cannot be parsed. Write it as sqlite:///PATH.") from None
-        if self.url.get_backend_name() != "sqlite":
-            raise UsageError(f"The journal cannot be kept in {self.url.get_backend_name()}. Use sqlite:///PATH.")
-        self._engine = create_engine(self.url, connect_args={"timeout": LOCK_TIMEOUT_SECONDS}, max_overflow=-1)
-        event.listen(self._engine, "connect", _configure_sqlite)
+        self.store = open_store(url)
+        self._engine = self.store.engine
         # Closing the last connection folds the WAL into the main file, so it is not left to the garbage collector.
         weakref.finalize(self, self._engine.dispose)
-        self._jobs: queue.SimpleQueue[Job] = queue.SimpleQueue()
+        self._jobs: queue.SimpleQueue[tuple[Job, Future[Any]]] = queue.SimpleQueue()
         self._writer: threading.Thread | None = None
         self._writer_lock = threading.Lock()
         self._committing = threading.Lock()
@@ -65,80 +63,80 @@ class Database:
         except DBAPIError as error:
             raise self._explain(error) from error
 
-    def write(self, work: Callable[[Connection], T]) -> T:
-        return self.submit(work).result()
+    def write(self, work: Callable[[Connection], T], lock: str | None = COMMON_LOCK) -> T:
+        return self.submit(work, lock).result()
 
-    async def awrite(self, work: Callable[[Connection], T]) -> T:
-        return await asyncio.wrap_future(self.submit(work))
+    async def awrite(self, work: Callable[[Connection], T], lock: str | None = COMMON_LOCK) -> T:
+        return await asyncio.wrap_future(self.submit(work, lock))
 
-    def submit(self, work: Callable[[Connection], T]) -> Future[T]:
+    def submit(self, work: Callable[[Connection], T], lock: str | None = COMMON_LOCK) -> Future[T]:
         """Run `work` atomically. The future resolves once it is on disk, and cannot be cancelled."""
         future: Future[T] = Future()
         future.set_running_or_notify_cancel()
         with self._writer_lock:
             self._queued += 1
-            self._jobs.put((work, future))
+            self._jobs.put((Job(work, lock), future))
             if self._writer is None or not self._writer.is_alive():
                 self._writer = threading.Thread(target=self._write_until_idle, name="remit-journal", daemon=True)
                 self._writer.start()
         return future
 
-    def write_if_quick(self, work: Callable[[Connection], None]) -> Future[None] | None:
-        """Like `submit`, but finished on return. None, with nothing written, if it might have had to wait."""
-        if self._queued or self._usual_seconds > _QUICK_SECONDS or not self._committing.acquire(blocking=False):
-            return None
-        future: Future[None] = Future()
+    def write_if_quick(self, work: Callable[[Connection], None]) -> bool:
+        """Like `write`, on this thread. False, with nothing written, if it might have had to wait."""
+        slow = self.store.shared or self._queued or self._usual_seconds > _QUICK_SECONDS
+        if slow or not self._committing.acquire(blocking=False):
+            return False
         try:
             if self._impatient is None:
                 self._impatient = self._engine.connect()
                 self._impatient.detach()
                 self._close_impatient = weakref.finalize(self, self._impatient.close)
-                self._impatient.exec_driver_sql("PRAGMA busy_timeout=0")
-            self._timed_commit(self._impatient, [(work, future)])
-            future.set_result(None)
+                run_sql(self._impatient, "PRAGMA busy_timeout=0")
+            self._timed_commit(self._impatient, [Job(work, None)])
         except BaseException as error:
             self._impatient = None
             self._close_impatient()  # This rolls back.
-            if not isinstance(error, Exception):
+            if not isinstance(error, DBAPIError):
                 raise
-            if isinstance(error, DBAPIError) and "locked" in str(error.orig):
-                return None
-            future.set_exception(self._explain(error) if isinstance(error, DBAPIError) else error)
+            if "locked" in str(error.orig):
+                return False
+            raise self._explain(error) from error
         finally:
             self._committing.release()
-        return future
+        return True
 
     def scrub(self) -> None:
-        """Rewrite the files, so that no free page and no WAL frame holds what was deleted."""
         with self.read() as connection:
-            connection.exec_driver_sql("VACUUM")
-            if connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").one()[0]:
-                raise StorageError(
-                    "Another process is reading the journal, so its WAL is not yet cleared. Repeat this."
-                )
+            self.store.scrub(connection)
 
     def _write_until_idle(self) -> None:
         while batch := self._next_batch():
-            try:
-                with self._committing, self._engine.connect() as connection:
-                    outcomes = self._timed_commit(connection, batch)
-            except Exception as error:
-                outcomes = [(None, error)] * len(batch)
+            outcomes = self._write_batch([job for job, _ in batch])
             with self._writer_lock:
                 self._queued -= len(batch)
             for (_, future), (value, failure) in zip(batch, outcomes, strict=True):
                 if failure is None:
                     future.set_result(value)
                 else:
-                    future.set_exception(self._explain(failure) if isinstance(failure, DBAPIError) else failure)
+                    future.set_exception(self._explain(failure))
+
+    def _write_batch(self, batch: list[Job]) -> list[tuple[Any, Exception | None]]:
+        while True:
+            try:
+                with self._committing, self._engine.connect() as connection:
+                    return self._timed_commit(connection, batch)
+            except Exception as error:
+                # Two machines' batches met on two rows. This one was rolled back, so that the other could go on.
+                if not (isinstance(error, DBAPIError) and "deadlock detected" in str(error.orig)):
+                    return [(None, error)] * len(batch)
 
     def _timed_commit(self, connection: Connection, batch: list[Job]) -> list[tuple[Any, Exception | None]]:
         began = time.monotonic()
-        outcomes = _commit(connection, batch)
+        outcomes = _commit(self.store, connection, batch)
         self._usual_seconds += (time.monotonic() - began - self._usual_seconds) / 16
         return outcomes
 
-    def _next_batch(self) -> list[Job]:
+    def _next_batch(self) -> list[tuple[Job, Future[Any]]]:
         try:
             batch = [self._jobs.get(timeout=_IDLE_SECONDS)]
         except queue.Empty:
@@ -150,48 +148,31 @@ class Database:
                 self._writer = None
         return batch
 
-    def _explain(self, error: DBAPIError) -> StorageError:
-        cause = str(error.orig)
-        if "locked" in cause:
-            step = "Find the process that holds it, end it, and resume the run."
-        elif "full" in cause or "I/O" in cause:
-            step = "Free some disk space, and resume the run."
-        else:
-            step = "Check the file and its permissions, or restore it from a backup."
-        return StorageError(f"The journal at {self.url.database} cannot be used: {cause}. {step}")
+    def _explain(self, error: Exception) -> Exception:
+        if not isinstance(error, DBAPIError):
+            return error
+        cause = str(error.orig).strip().partition("\n")[0]
+        return StorageError(f"The journal at {self.store.name} cannot be used: {cause}. {self.store.advice(cause)}")
 
 
-def _commit(connection: Connection, batch: list[Job]) -> list[tuple[Any, Exception | None]]:
-    if not connection.in_transaction():
-        connection.begin()
-    _BEGIN.run(connection)
-    outcomes: list[tuple[Any, Exception | None]] = []
-    for work, _ in batch:
-        try:
-            with connection.begin_nested() if len(batch) > 1 else nullcontext():
-                outcomes.append((work(connection), None))
-        except Exception as error:
-            # After a database error SQLite may have rolled everything back, so the whole batch fails.
-            if len(batch) == 1 or isinstance(error, DBAPIError):
-                raise
-            outcomes.append((None, error))
-    connection.commit()
+def _commit(store: Store, connection: Connection, batch: list[Job]) -> list[tuple[Any, Exception | None]]:
+    """If this raises, closing the connection rolls back."""
+    store.begin(connection, {job.lock for job in batch if job.lock is not None})
+    outcomes: list[tuple[Any, Exception | None]]
+    outcomes = [_attempt(connection, job) for job in batch] if len(batch) > 1 else [(batch[0].work(connection), None)]
+    store.commit(connection)
     return outcomes
 
 
-def _configure_sqlite(connection: sqlite3.Connection, _: object) -> None:
-    connection.isolation_level = None  # The writer issues BEGIN IMMEDIATE itself.
-    deadline = time.monotonic() + LOCK_TIMEOUT_SECONDS
-    while True:
-        try:
-            connection.execute("PRAGMA journal_mode=WAL")
-            break
-        except sqlite3.OperationalError as error:
-            # Switching a new file to WAL ignores the busy timeout, and first runs may race to do it.
-            if "locked" not in str(error) or time.monotonic() > deadline:
-                raise
-            time.sleep(0.01)
-    connection.execute("PRAGMA synchronous=FULL")
-    connection.execute("PRAGMA fullfsync=ON")  # On macOS a plain fsync does not reach the disk.
-    # A short WAL is soon reused, and syncing blocks that already exist costs less than syncing new ones.
-    connection.execute("PRAGMA wal_autocheckpoint=200")
+def _attempt(connection: Connection, job: Job) -> tuple[Any, Exception | None]:
+    run_sql(connection, "SAVEPOINT job")
+    try:
+        value = job.work(connection)
+    except Exception as error:
+        # After any other error of the database, it may have rolled everything back, so the whole batch fails.
+        if isinstance(error, DBAPIError) and not isinstance(error, IntegrityError | DataError):
+            raise
+        run_sql(connection, "ROLLBACK TO job")
+        return None, error
+    run_sql(connection, "RELEASE job")
+    return value, None

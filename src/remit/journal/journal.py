@@ -3,20 +3,24 @@
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import URL, Row, Select, select
+from sqlalchemy import URL, Row, Select, bindparam, select
 
 from remit.core.errors import NotFoundError
 from remit.core.events import Record
 from remit.core.redaction import Masker
 from remit.core.state import RunState
+from remit.journal.append import THREAD
 from remit.journal.blobs import BlobStore
 from remit.journal.chain import Link, decode
 from remit.journal.database import Database
 from remit.journal.keys import KeyStore
 from remit.journal.leases import Leases
-from remit.journal.schema import events, missions, runs, seals, threads, waits
+from remit.journal.schema import events, missions, runs, seals, waits
 
+# Built once, because building a statement costs more than running it.
+_RUN = select(runs).where(runs.c.id == bindparam("run"))
 _LINKS = select(*(events.c[name] for name in Link._fields)).order_by(events.c.seq)
+_LINKS = _LINKS.where(events.c.run == bindparam("run"), events.c.seq > bindparam("after"))
 
 
 class ErasedError(NotFoundError):
@@ -35,7 +39,7 @@ class Journal:
         self.masker = masker
 
     def run(self, run: str, tenant: str | None = None) -> Row[Any]:
-        rows = self._rows(select(runs).where(runs.c.id == run))
+        rows = self._rows(_RUN, run=run)
         if not rows or tenant not in (None, rows[0].tenant):
             raise NotFoundError(f"There is no run {run}. `remit runs` lists them.")
         return rows[0]
@@ -48,13 +52,15 @@ class Journal:
         return self._rows(select(runs).where(*conditions).order_by(runs.c.id.desc()).limit(limit))
 
     def thread(self, tenant: str, thread: str) -> Row[Any] | None:
-        rows = self._rows(select(threads).where(threads.c.tenant == tenant, threads.c.id == thread))
+        rows = self._rows(THREAD, of=tenant, thread=thread)
         return rows[0] if rows else None
 
     def turns_before(self, tenant: str, thread: str, turn: int) -> list[RunState]:
         """A thread's earlier runs, oldest first, without the erased ones."""
+        if turn <= 1:
+            return []
         earlier = (runs.c.tenant == tenant) & (runs.c.thread == thread) & (runs.c.turn < turn) & ~runs.c.erased
-        rows = self._rows(select(runs.c.id).where(earlier).order_by(runs.c.turn)) if turn > 1 else []
+        rows = self._rows(select(runs.c.id).where(earlier).order_by(runs.c.turn))
         return [self.state(row.id) for row in rows]
 
     def mission_of(self, run: str) -> str | None:
@@ -75,9 +81,8 @@ class Journal:
         return list(dict.fromkeys(row.run for row in rows))
 
     def links(self, run: str, after: int = 0, limit: int | None = None) -> list[Link]:
-        return [
-            Link._make(row) for row in self._rows(_LINKS.where(events.c.run == run, events.c.seq > after).limit(limit))
-        ]
+        query = _LINKS if limit is None else _LINKS.limit(limit)
+        return [Link._make(row) for row in self._rows(query, run=run, after=after)]
 
     def records(self, run: str, after: int = 0) -> list[Record]:
         links = self.links(run, after)
@@ -92,9 +97,9 @@ class Journal:
         rows = self._rows(select(seals).where(seals.c.run == run).order_by(seals.c.seq.desc()).limit(1))
         return rows[0] if rows else None
 
-    def _rows(self, query: Select[Any]) -> list[Row[Any]]:
+    def _rows(self, query: Select[Any], **values: object) -> list[Row[Any]]:
         with self.database.read() as connection:
-            return list(connection.execute(query).all())
+            return list(connection.execute(query, values).all())
 
 
 def decode_all(run: str, links: list[Link]) -> list[Record]:

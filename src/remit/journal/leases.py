@@ -56,7 +56,7 @@ class Leases:
         return len(self._held)
 
     def acquire(self, run: str) -> Lease:
-        return self.keep(Lease(run, self._database.write(partial(_take, run))))
+        return self.keep(Lease(run, self._database.write(partial(_take, run), lock=None)))
 
     def keep(self, lease: Lease) -> Lease:
         with self._lock:
@@ -78,7 +78,7 @@ class Leases:
             mine = (runs.c.id == lease.run) & (runs.c.lease_epoch == lease.epoch)
             statement = runs.update().where(mine).values(lease_owner=None, lease_until=None)
             with suppress(StorageError):  # It lapses by itself.
-                self._database.write(lambda connection: connection.execute(statement))
+                self._database.write(lambda connection: connection.execute(statement), lock=None)
 
     def _keep_while_held(self) -> None:
         renewed = now_ms()
@@ -92,7 +92,7 @@ class Leases:
             with suppress(StorageError):  # The driver meets the same error at its next commit.
                 self._announce_changes(held)
                 if now_ms() - renewed > LEASE_MS / 4:
-                    self._database.write(partial(_renew, held))
+                    self._database.write(partial(_renew, held), lock=None)
                     renewed = now_ms()
 
     def _announce_changes(self, held: list[Lease]) -> None:

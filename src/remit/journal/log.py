@@ -1,8 +1,8 @@
 """One run, open for writing. Events are staged, folded at once, and made durable together by `commit`."""
 
 import asyncio
+import time
 from collections.abc import Callable
-from concurrent.futures import Future
 from contextlib import suppress
 from decimal import Decimal
 
@@ -21,6 +21,7 @@ from remit.journal.seals import make_seal
 from remit.journal.tallies import tally_changes
 
 Staged = tuple[ev.Record, bytes]
+_YIELD_SECONDS = 0.02
 
 
 class RunLog:
@@ -35,6 +36,8 @@ class RunLog:
         self.listeners: list[Callable[[ev.Record], None]] = []
         self._head = chain.GENESIS
         self._durable = 0
+        self._stored_status = "running"
+        self._next_yield = time.monotonic() + _YIELD_SECONDS
         self._charged = Decimal(0)
         self._staged: list[Staged] = []
         self._premises: list[Callable[[Connection], bool]] = []
@@ -73,7 +76,7 @@ class RunLog:
             log.stage(*choose(log.state))
             with suppress(StaleError):
                 if log._staged:
-                    journal.database.write(log._take_staged())
+                    journal.database.write(append := log._take_staged(), append.lock)
                 return
 
     def stage(self, *events: ev.Event) -> None:
@@ -93,14 +96,12 @@ class RunLog:
             while self._staged:
                 batch = self._staged
                 append = self._take_staged()
-                written = self._write(append)
-                try:
-                    with suppress(Exception):
-                        # Yielding either way lets timers and cancellations reach a run that never waits.
-                        await (asyncio.sleep(0) if written.done() else asyncio.wrap_future(written))
-                finally:
-                    # Even when cancelled: the write goes on, and this log has to know how it ended.
-                    self._settle(written, append, batch)
+                if not self._write_if_alone(append, batch):
+                    await self._write_with_others(append, batch)
+            # Now and then, so that timers and cancellations reach a run that never waits.
+            if time.monotonic() > self._next_yield:
+                self._next_yield = time.monotonic() + _YIELD_SECONDS
+                await asyncio.sleep(0)
 
     async def refresh(self) -> None:
         """Take in what others have appended. Raises LeaseLostError if the run has another driver."""
@@ -125,10 +126,25 @@ class RunLog:
         if self.lease is not None:
             self.journal.leases.release(self.lease)
 
-    def _write(self, append: Append) -> Future[None]:
+    def _write_if_alone(self, append: Append, batch: list[Staged]) -> bool:
+        failure = None
+        try:
+            if self.journal.leases.count > 1 or not self.journal.database.write_if_quick(append):
+                return False
+        except Exception as error:
+            failure = error
+        self._settle(failure, append, batch)
+        return True
+
+    async def _write_with_others(self, append: Append, batch: list[Staged]) -> None:
         """Runs that go on together leave their commits to the writer, which groups them."""
-        database = self.journal.database
-        return (self.journal.leases.count <= 1 and database.write_if_quick(append)) or database.submit(append)
+        written = self.journal.database.submit(append, append.lock)
+        try:
+            with suppress(Exception):
+                await asyncio.wrap_future(written)
+        finally:
+            # Even when cancelled: the write goes on, and this log has to know how it ended.
+            self._settle(written.exception(), append, batch)
 
     def _masked(self, event: ev.Event) -> tuple[ev.Event, bytes]:
         body, masker = chain.encode(event), self.journal.masker
@@ -163,10 +179,10 @@ class RunLog:
         if state.started.account is not None:
             totals.append(charge_changes(state, records, self._charged))
             self._charged = state.committed_usd
-        return Append(self.run, state.started, records, links, state.status, seal, epoch, release, premises, totals)
+        status = (state.status, state.status != self._stored_status)
+        return Append(self.run, state.started, records, links, *status, seal, epoch, release, premises, totals)
 
-    def _settle(self, written: Future[None], append: Append, batch: list[Staged]) -> None:
-        error = written.exception()
+    def _settle(self, error: BaseException | None, append: Append, batch: list[Staged]) -> None:
         if isinstance(error, StaleError | CapReachedError):
             self._rebase(batch + self._staged)
             if isinstance(error, CapReachedError):
@@ -176,6 +192,7 @@ class RunLog:
             raise error
         else:
             self._head, self._durable = append.links[-1].hash, append.links[-1].seq
+            self._stored_status = append.status
             if append.release and self.lease is not None:
                 self.journal.leases.forget(self.lease)
             self._announce(list(append.records))
@@ -192,7 +209,7 @@ class RunLog:
         records = decode_all(self.run, links)
         self.state = RunState.fold(self.run, records)
         self._head, self._durable, self._staged = links[-1].hash, links[-1].seq, []
-        self._premises, self._charged = [], self.state.committed_usd
+        self._premises, self._charged, self._stored_status = [], self.state.committed_usd, self.state.status
         if self.lease is not None:
             self.lease.seen = self._durable
         return records

@@ -1,6 +1,6 @@
 """Statements that run at every step. SQLAlchemy writes their SQL once, and the driver is then called directly."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from operator import itemgetter
 from typing import Any
 
@@ -21,16 +21,7 @@ class Prepared:
         """Returns how many rows changed."""
         dialect = connection.dialect
         sql, values_of = self._compiled.get(dialect.name) or self._compile(dialect)
-        driver: Any = connection.connection.dbapi_connection
-        try:
-            cursor = driver.cursor()
-            if rows:
-                cursor.executemany(sql, map(values_of, rows))
-            else:
-                cursor.execute(sql)
-            return int(cursor.rowcount)
-        except dialect.loaded_dbapi.Error as error:
-            raise DBAPIError.instance(sql, None, error, dialect.loaded_dbapi.Error) from error
+        return run_sql(connection, sql, map(values_of, rows))
 
     def _compile(self, dialect: Dialect) -> tuple[str, Callable[[Row], Any]]:
         compiled = self._statement.compile(dialect=dialect)
@@ -38,3 +29,16 @@ class Prepared:
         assert not order or len(order) > 1, "itemgetter would not make a tuple"
         self._compiled[dialect.name] = (str(compiled), itemgetter(*order) if order else dict)
         return self._compiled[dialect.name]
+
+
+def run_sql(connection: Connection, sql: str, rows: Iterable[Any] | None = None) -> int:
+    driver: Any = connection.connection.dbapi_connection
+    try:
+        cursor = driver.cursor()
+        if rows is None:
+            cursor.execute(sql)
+        else:
+            cursor.executemany(sql, rows)
+        return int(cursor.rowcount)
+    except connection.dialect.loaded_dbapi.Error as error:
+        raise DBAPIError.instance(sql, None, error, connection.dialect.loaded_dbapi.Error) from error

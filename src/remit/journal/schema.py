@@ -37,9 +37,9 @@ runs = Table(
     Column("lease_epoch", Integer, nullable=False),
     Column("lease_owner", String),
     Column("lease_until", BigInteger),
-    Index("runs_by_time", "tenant", "created_at"),
-    Index("runs_by_status", "status"),
-    Index("runs_by_user", "tenant", "user", "kind", "updated_at"),
+    Index("runs_by_tenant", "tenant", "id"),
+    Index("runs_by_status", "status", "id"),
+    Index("runs_by_user", "tenant", "user", "kind", "id"),
     Index("runs_by_parent", "parent"),
     Index("runs_by_thread", "tenant", "thread", "turn", unique=True),
 )
@@ -96,10 +96,10 @@ blob_refs = Table(
 tallies = Table(
     "tallies",
     metadata,
+    Column("tenant", String, primary_key=True),
+    Column("thread", String, primary_key=True),
     Column("call", String, primary_key=True),
-    Column("tenant", String, nullable=False),
     Column("user", String, nullable=False),
-    Column("thread", String, nullable=False),
     Column("root", String, nullable=False),
     Column("run", String, nullable=False),
     Column("tool", String, nullable=False),
@@ -107,7 +107,6 @@ tallies = Table(
     Column("amounts", Text, nullable=False),
     Column("outside", Boolean, nullable=False),
     Index("tallies_by_user", "tenant", "user", "at"),
-    Index("tallies_by_thread", "tenant", "thread"),
     sqlite_with_rowid=False,  # One page less to write at every step.
 )
 
@@ -198,6 +197,25 @@ charges = Table(
     Column("output_tokens", BigInteger, nullable=False),
     Column("nano", BigInteger),
     Index("charges_by_month", "tenant", "month"),
+)
+
+# Used when several servers share the database.
+request_counts = Table(
+    "request_counts",
+    metadata,
+    Column("tenant", String, primary_key=True),
+    Column("user", String, primary_key=True),
+    Column("minute", BigInteger, nullable=False),
+    Column("requests", Integer, nullable=False),
+)
+
+# With a bucket: the blob that describes a thread's workspace, or a snapshot. `name` owns the blobs of its files.
+carried = Table(
+    "carried",
+    metadata,
+    Column("tenant", String, primary_key=True),
+    Column("name", String, primary_key=True),
+    Column("digest", String, nullable=False),
 )
 
 followups = Table(

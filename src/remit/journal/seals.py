@@ -2,7 +2,7 @@
 
 import base64
 import json
-from collections.abc import Iterable
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -26,8 +26,8 @@ class Seal:
     intent_keys: PublicKeys
 
 
-def make_seal(keys: KeyStore, run: str, head: bytes, events: int, status: str, intent_keys: Iterable[str]) -> str:
-    known = keys.public_keys("intent")
+def make_seal(keys: KeyStore, run: str, head: bytes, events: int, status: str, intent_keys: Collection[str]) -> str:
+    known = keys.public_keys("intent") if intent_keys else {}
     vouched = {name: known[name].public_bytes_raw().hex() for name in sorted(intent_keys) if name in known}
     facts = {"events": events, "status": status, "intentKeys": vouched}
     return sign_statement(keys, run, head.hex(), PREDICATE_TYPE, facts)

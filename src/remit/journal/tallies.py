@@ -51,7 +51,8 @@ def tally_changes(state: RunState, records: Sequence[ev.Record]) -> Callable[[Co
         if added:
             _INSERT.run(connection, *added)
         if removed:
-            connection.execute(tallies.delete().where(tallies.c.call.in_(removed)))
+            in_thread = tallies.delete().filter_by(tenant=state.started.tenant, thread=state.root.thread)
+            connection.execute(in_thread.where(tallies.c.call.in_(removed)))
 
     return apply
 

@@ -1,7 +1,8 @@
 """Posts to a model server, and hands the frames of its reply to a reader."""
 
 import asyncio
-from contextlib import suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from ipaddress import ip_address
 from urllib.parse import urlsplit
@@ -19,6 +20,7 @@ MAX_REPLY_BYTES = 64 * 2**20
 _CONNECT_SECONDS = 8
 # How long a server may take to close a reply that it has said is over. Waiting keeps the connection usable.
 _LINGER_SECONDS = 1
+_shared: dict[asyncio.AbstractEventLoop, aiohttp.BaseConnector] = {}
 
 
 @dataclass
@@ -69,9 +71,24 @@ class Transport:
                 timeout=aiohttp.ClientTimeout(sock_connect=_CONNECT_SECONDS, sock_read=endpoint.idle_seconds),
                 headers={"Content-Type": "application/json", "User-Agent": "remit", **endpoint.headers},
                 cookie_jar=aiohttp.DummyCookieJar(),
+                connector=(shared := _shared.get(asyncio.get_running_loop())),
+                connector_owner=shared is None,
                 proxy=proxy_for(endpoint.url),
             )
         return self._session
+
+
+@asynccontextmanager
+async def shared_connections() -> AsyncIterator[None]:
+    """Meanwhile, the runs on this event loop reuse each other's connections, and so save a handshake each."""
+    loop = asyncio.get_running_loop()
+    async with aiohttp.TCPConnector(limit=0) as connector:
+        first = _shared.setdefault(loop, connector) is connector
+        try:
+            yield
+        finally:
+            if first:
+                del _shared[loop]
 
 
 def proxy_for(url: str) -> str | None:

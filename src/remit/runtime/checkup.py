@@ -49,7 +49,7 @@ def _attempt(part: str, check: Callable[[], str]) -> Finding:
 def _journal() -> str:
     database = Home().journal.database
     database.write(lambda connection: None)
-    return str(database.url)
+    return database.store.name
 
 
 def _keys() -> str:

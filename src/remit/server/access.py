@@ -2,17 +2,14 @@
 
 import inspect
 import math
-import time
 from collections.abc import Awaitable
 from typing import Any, Protocol
 
 from fastapi import Depends, HTTPException, Request
 from fastapi.security import HTTPBearer
-from limits import RateLimitItemPerMinute
-from limits.storage import MemoryStorage
-from limits.strategies import SlidingWindowCounterRateLimiter
 
 from remit.app.identity import Identity, Role, Scope
+from remit.app.rates import Rates
 from remit.app.service import Service
 from remit.core.threads import in_thread
 
@@ -39,8 +36,7 @@ class Access:
     def __init__(self, service: Service, authorize: Authorize | None) -> None:
         self._service = service
         self._authorize = authorize
-        self._limiter = SlidingWindowCounterRateLimiter(MemoryStorage())
-        self._rate = RateLimitItemPerMinute(service.settings.requests_per_minute)
+        self._rates = Rates(service.journal.database, service.settings.requests_per_minute)
 
     def needs(self, scope: Scope | None, role: Role = "member") -> Any:
         """A dependency that gives the caller's identity. With no scope, the service checks it against the object."""
@@ -58,9 +54,8 @@ class Access:
         if who is None:
             step = "Send a valid token as `Authorization: Bearer ...`. `remit token create` makes one."
             raise HTTPException(401, step, {"WWW-Authenticate": "Bearer"})
-        if not self._limiter.hit(self._rate, repr((who.tenant, who.user))):
-            wait = self._limiter.get_window_stats(self._rate, repr((who.tenant, who.user))).reset_time - time.time()
-            message = f"More than {self._rate.amount} requests in a minute. Slow down."
+        if wait := await self._rates.wait_for(who.tenant, who.user):
+            message = f"More than {self._rates.per_minute} requests in a minute. Slow down."
             raise HTTPException(429, message, {"Retry-After": str(max(1, math.ceil(wait)))})
         return who
 

@@ -1,6 +1,8 @@
 """Runs the whole application on a socket."""
 
+import gc
 import socket
+import sys
 from collections.abc import Callable
 
 import uvicorn
@@ -33,4 +35,11 @@ async def listen(
     announce(f"Sign in to the console, once, within an hour: {url}{path}")
     # No access log, since a signed link's path is a credential.
     options = {"log_level": "warning", "access_log": False, "timeout_graceful_shutdown": _GRACE_SECONDS}
-    await uvicorn.Server(uvicorn.Config(application_of(service, None, links), **options)).serve([listener])  # type: ignore[arg-type]
+    config = uvicorn.Config(application_of(service, None, links), **options)  # type: ignore[arg-type]
+    # Short collections, of only what requests have made, so that none holds up a stream.
+    gc.collect()
+    gc.freeze()
+    gc.set_threshold(5_000)
+    # The journal's writer lets go of the interpreter at every statement, and must not wait 5 ms to get it back.
+    sys.setswitchinterval(0.0005)
+    await uvicorn.Server(config).serve([listener])

@@ -37,9 +37,9 @@ def upgrade() -> None:
         Column("lease_owner", String),
         Column("lease_until", BigInteger),
     )
-    op.create_index("runs_by_time", "runs", ["tenant", "created_at"])
-    op.create_index("runs_by_status", "runs", ["status"])
-    op.create_index("runs_by_user", "runs", ["tenant", "user", "kind", "updated_at"])
+    op.create_index("runs_by_tenant", "runs", ["tenant", "id"])
+    op.create_index("runs_by_status", "runs", ["status", "id"])
+    op.create_index("runs_by_user", "runs", ["tenant", "user", "kind", "id"])
     op.create_index("runs_by_parent", "runs", ["parent"])
     op.create_index("runs_by_thread", "runs", ["tenant", "thread", "turn"], unique=True)
     op.create_table(
@@ -109,10 +109,10 @@ def upgrade() -> None:
     op.create_index("blob_refs_by_digest", "blob_refs", ["tenant", "digest"])
     op.create_table(
         "tallies",
+        Column("tenant", String, primary_key=True),
+        Column("thread", String, primary_key=True),
         Column("call", String, primary_key=True),
-        Column("tenant", String, nullable=False),
         Column("user", String, nullable=False),
-        Column("thread", String, nullable=False),
         Column("root", String, nullable=False),
         Column("run", String, nullable=False),
         Column("tool", String, nullable=False),
@@ -122,7 +122,6 @@ def upgrade() -> None:
         sqlite_with_rowid=False,
     )
     op.create_index("tallies_by_user", "tallies", ["tenant", "user", "at"])
-    op.create_index("tallies_by_thread", "tallies", ["tenant", "thread"])
     op.create_table(
         "memories",
         Column("id", String, primary_key=True),
@@ -179,6 +178,19 @@ def upgrade() -> None:
         Column("nano", BigInteger),
     )
     op.create_index("charges_by_month", "charges", ["tenant", "month"])
+    op.create_table(
+        "request_counts",
+        Column("tenant", String, primary_key=True),
+        Column("user", String, primary_key=True),
+        Column("minute", BigInteger, nullable=False),
+        Column("requests", Integer, nullable=False),
+    )
+    op.create_table(
+        "carried",
+        Column("tenant", String, primary_key=True),
+        Column("name", String, primary_key=True),
+        Column("digest", String, nullable=False),
+    )
     op.create_table(
         "followups",
         Column("id", String, primary_key=True),
