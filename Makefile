@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 # The marks of the tests that need real parts.
-FULL := browser or conformance or containment or crash or model
+FULL := attest or chain or browser or conformance or containment or crash or model
 MARK ?= $(FULL)
 ONLY ?= $(basename $(notdir $(wildcard benchmarks/[a-z]*.py)))
 

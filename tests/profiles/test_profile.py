@@ -29,4 +29,4 @@ def test_every_mistake_is_named_by_its_path():
 
 def test_a_field_that_would_have_no_effect_is_refused():
     with pytest.raises(remit.UsageError, match="confidential"):
-        remit.Agent({"confidential": {"tee": "tdx"}}, model=ScriptedModel()).run("Go.")
+        remit.Agent({"confidential": {"sealed": True}}, model=ScriptedModel()).run("Go.")

@@ -3,6 +3,7 @@
 import typer
 
 from remit.cli import (
+    attesting,
     deciding,
     doctor,
     inspecting,
@@ -46,6 +47,7 @@ for command in (
     proving.export,
     proving.verify,
     proving.erase,
+    attesting.attest,
     models.models,
     serving.serve,
     serving.worker,

@@ -329,6 +329,18 @@ class ArtifactStored(Event):
     call: str | None = None
 
 
+class AttestationChecked(Event):
+    """A verdict on the machine. It says nothing of whether the run's result is right."""
+
+    type = "attestation.checked"
+    accepted: bool
+    kind: str
+    nonce: str
+    problem: str | None = None
+    measurements: dict[str, str] = Field(default_factory=dict)
+    blob: str | None = None  # The evidence.
+
+
 class SandboxOpened(Event):
     type = "sandbox.opened"
     backend: str

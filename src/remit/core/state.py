@@ -86,6 +86,7 @@ class RunState:
         self.ended: ev.RunEnded | None = None
         self.cancelled_by: str | None = None
         self.held_by: str | None = None
+        self.attestation: ev.AttestationChecked | None = None
         self.turns: list[Turn] = []
         self.calls: dict[str, Call] = {}
         self.open_calls: dict[str, Call] = {}
@@ -283,6 +284,9 @@ class RunState:
     def _artifact_stored(self, event: ev.ArtifactStored, at: int) -> None:
         self.artifacts.append(event)
 
+    def _attested(self, event: ev.AttestationChecked, at: int) -> None:
+        self.attestation = event
+
     def wait_on(self, call: Call) -> Wait | None:
         return next((wait for wait in self.open_waits.values() if wait.opened.call == call.id), None)
 
@@ -322,5 +326,6 @@ _HANDLERS: dict[type[ev.Event], Any] = {
     ev.CallInterrupted: RunState._interrupted,
     ev.WaitOpened: RunState._wait_opened,
     ev.WaitClosed: RunState._wait_closed,
+    ev.AttestationChecked: RunState._attested,
     ev.ArtifactStored: RunState._artifact_stored,
 }

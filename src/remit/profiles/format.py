@@ -291,6 +291,22 @@ class Memory(Section):
     days: Annotated[float, Field(gt=0, le=36500)] = 90
 
 
+class Confidential(Section):
+    tee: Literal["tdx", "sev-snp", "nitro", "tpm", "phala-dstack", "any"] = "any"
+    attestation_nonce: Annotated[str, Field(max_length=1024)] | None = None
+    sealed: bool = False
+    attestation_refresh: bool = False  # Remit asks afresh at every start and resume, whatever this says.
+
+
+class Attestation(Section):
+    """What evidence a `confidential` profile accepts."""
+
+    measurements: dict[str, list[str]] = {}
+    roots: list[Annotated[str, Field(pattern="^[0-9a-fA-F]{64}$")]] = []
+    allow_debug: bool = False
+    tcb_statuses: list[str] = ["UpToDate"]
+
+
 class Stop(Section):
     review: bool = False
 
@@ -306,6 +322,7 @@ class RemitFields(Section):
     memory: Memory = Field(default_factory=Memory)
     plan: bool = False
     output: OpenMap | None = None
+    attestation: Attestation = Field(default_factory=Attestation)
     stop: Stop = Field(default_factory=Stop)
     mode: str | None = None
     limits: dict[str, Grants] = {}
@@ -332,7 +349,7 @@ class AgentProfile(Grants):
     modes: Annotated[dict[Name, Mode], Field(max_length=50)] = {}
     resources: Resources = Field(default_factory=Resources)
     hooks: dict[str, list[Hook]] = {}
-    confidential: OpenMap | None = None
+    confidential: Confidential | None = None
     seats: list[OpenMap] = []
     proxy_secrets: list[OpenMap] = []
     metadata: OpenMap = {}

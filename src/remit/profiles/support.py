@@ -12,7 +12,8 @@ def unsupported_fields(profile: AgentProfile) -> list[str]:
         "modes": profile.modes,
         "resources": profile.resources.model_dump(exclude_defaults=True),
         "hooks": profile.hooks,
-        "confidential": profile.confidential,
+        "confidential.sealed": profile.confidential and profile.confidential.sealed,
+        "confidential.tee": profile.confidential and profile.confidential.tee == "phala-dstack",
         "seats": profile.seats,
         "proxySecrets": profile.proxy_secrets,
     }

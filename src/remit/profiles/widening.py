@@ -59,6 +59,8 @@ class _Judge:
 
     def _loosens(self, path: list[str]) -> bool:
         old, new = (each[path[0]] for each in self._settings)
+        if path[0] == "attestation":
+            return self._old.confidential is not None
         if path[0] in ("output", "limits", "tools"):
             return path[0] == "tools" or (path[0] == "limits" and path[1:2] != [] and path[1] in old)
         if path[1:]:

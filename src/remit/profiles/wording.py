@@ -125,6 +125,8 @@ def _checks(own: RemitFields) -> Iterator[str]:
     for name, declared in own.tools.items():
         if said := declared.model_dump_json(exclude_none=True, exclude={"digest", "timeout_seconds"}).strip("{}"):
             yield f"Its author vouches for {name}: {said.replace(chr(34), '')}."
+    if own.budget.actions is not None:
+        yield f"After {own.budget.actions:,} outside actions, each further one asks."
     if own.plan:
         yield "It changes nothing until a person approves its plan."
     if own.stop.review:

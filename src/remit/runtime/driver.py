@@ -32,7 +32,7 @@ class Driver:
         log = self._log
         try:
             engine = self._begin(resumed)
-            ending: ev.RunEnded | None = None
+            ending = None if self._plan.authority.fields.confidential is None else await self._attest()
             while True:
                 ending = ending or await self._advance(engine)
                 await self._services.close()
@@ -76,6 +76,11 @@ class Driver:
         if started.kind == "workflow":
             return WorkflowRunner(log, plan, gate, earlier)
         return AgentLoop(log, plan, gate, earlier, self._on_text)
+
+    async def _attest(self) -> ev.RunEnded | None:
+        from remit.runtime.attestation import attest
+
+        return await attest(self._plan, self._log)
 
     async def _advance(self, engine: Engine) -> ev.RunEnded | None:
         """Let the engine work until it stops, the run is cancelled or its time is up."""

@@ -2,7 +2,7 @@
 
 import tomllib
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, ValidationError
 
@@ -22,8 +22,20 @@ class ServerSettings(BaseModel):
     webhook_secret_env: str = "REMIT_WEBHOOK_SECRET"
 
 
+class AttestationSettings(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True, frozen=True, defer_build=True)
+
+    source: Literal["tsm", "tpm"] | None = None
+    certificates: str | None = None
+    collateral: str | None = None
+    tcti: str = "device:/dev/tpmrm0"
+    tpm_key: str = "0x81010002"
+    pcrs: Annotated[list[Annotated[int, Field(ge=0, le=23)]], Field(min_length=1)] = [0, 1, 2, 3, 4, 5, 6, 7]
+
+
 class Settings(RoutingSettings):
     server: ServerSettings = Field(default_factory=ServerSettings.model_construct)
+    attestation: AttestationSettings = Field(default_factory=AttestationSettings.model_construct)
     model: str | None = None
     retention_days: PositiveFloat | None = None
     otel: bool = False

@@ -35,6 +35,7 @@ def summarize(state: RunState) -> dict[str, Any]:
         "retry_of": started.retry_of,
         "artifacts": [{"name": a.name, "digest": a.blob, "size": a.size, "call": a.call} for a in state.artifacts],
         "erased": False,
+        **({"attestation": state.attestation.model_dump()} if state.attestation else {}),
     }
 
 

@@ -40,6 +40,8 @@ def new_record(
     authored = as_profile(profile, Catalog(home.journal, tenant, local_user()).find)
     if unsupported := unsupported_fields(fields_of(authored)):
         raise UsageError(f"Remit does not act on these profile fields: {', '.join(unsupported)}. Remove them.")
+    if fields_of(authored).confidential is not None:
+        raise UsageError("A sandbox's own commands are not attested. Give the confidential profile to a run instead.")
     is_file = isinstance(profile, str | os.PathLike) and os.path.isfile(profile)
     return Record(
         id=new_id("sbx"),
