@@ -1,4 +1,7 @@
+from support import allowing
+
 import remit
+from remit.testing import call
 
 MINE = {"name": "mine", "tools": {"bash": True}}
 
@@ -27,3 +30,36 @@ def test_the_commands_reach_a_servers_catalog(serve, ledger, shell, monkeypatch)
     shell("profile", "add", shell.file("p.json", MINE), "--server", sign_in.url)
     assert shell.json("profile", "--server", sign_in.url, "show", "mine")["digest"] == remit.Profile(MINE).digest
     shell("profile", "show", "mine", exit=2)
+
+
+def test_a_chosen_profile_narrows_what_is_served_and_never_widens_it(serve, ledger):
+    served = {"name": "clerk", "prompt": {"systemPrompt": "House."}, "tools": {"read": True, "write": True}}
+    script = [call("bash", command="true"), call("write", path="a", content=""), call("pay", to="a", cents=1)]
+    ana = serve(ledger.agent(script, profile=served))()
+    greedy = {"name": "mine", "prompt": {"systemPrompt": "Mine."}, "permissions": {"bash": "allow", "pay": "allow"}}
+    ana.ok("POST", "/v1/agent-profiles", greedy)
+    assert ana.ok("GET", "/v1/choices")["profiles"][::5] == ["clerk", "mine"]
+    run = ana.say(profile="mine")
+    assert [each["status"] for each in run["calls"]] == ["invalid", "denied", "pending"]
+    assert run["profile"] == remit.Profile(greedy).digest
+    assert ledger.model.requests[0].messages[0].text.startswith("House.\n\nMine.")
+    for more in (
+        {"hooks": {"Stop": [{"command": "true"}]}},
+        {"subagents": {"a": {"model": "openai/dear"}}},
+        allowing(network={"allow": ["a.example"]}),
+        allowing(workspace={"secrets": ["KEY"]}),
+        allowing(provenance={"mode": "off"}),
+    ):
+        ana.ok("POST", "/v1/agent-profiles", {"name": "mine", **more})
+        refused = ana.post(f"/v1/threads/{ana.thread()}/turns", json={"content": "Go.", "profile": "mine"})
+        assert "asks for more than this server gives" in refused.text
+    assert (
+        "not offered" in ana.post(f"/v1/threads/{ana.thread()}/turns", json={"content": "a", "harness": "codex"}).text
+    )
+
+
+def test_approving_a_subagents_call_continues_its_parent(serve, ledger):
+    script = [call("task", subagent="a", prompt="Pay."), call("pay", to="a", cents=1), "Paid.", "Done."]
+    ana = serve(ledger.agent(*script, profile={"subagents": {"a": {}}}))("ana", "approver")
+    assert ana.decide(ana.say())["output"] == "Done."
+    assert len(ana.ok("GET", "/v1/threads")) == len(ledger.paid) == 1

@@ -15,6 +15,7 @@ from remit.core.messages import Model
 from remit.core.threads import run_blocking
 from remit.profiles.profile import amended
 from remit.profiles.references import ProfileRef
+from remit.profiles.resources import pinned
 from remit.runtime.catalog import find_profile
 from remit.runtime.home import StrPath
 from remit.runtime.runs import Observer
@@ -39,6 +40,8 @@ class Agent(Program):
         model: str | Model | None = None,
         instructions: str | None = None,
         policy: str | None = None,
+        mode: str | None = None,
+        harness: str | None = None,
         output_type: Any = None,
         deps: Callable[..., Any] | None = None,
         sandbox: str | Sandbox = "auto",
@@ -51,7 +54,9 @@ class Agent(Program):
         own, builtins = split_tools(tools)
         setup = Setup(
             profile=authored,
-            amended=amended(authored, instructions=instructions, policy=policy, output=schema),
+            amended=pinned(
+                amended(authored, instructions=instructions, policy=policy, output=schema, mode=mode, harness=harness)
+            ),
             tools=own,
             builtins=builtins,
             model=model,

@@ -61,6 +61,7 @@ class Sandbox:
         name: str | None = None,
         *,
         profile: ProfileRef = None,
+        harness: str | None = None,
         files: StrPath | None = None,
         git: str | None = None,
         ref: str | None = None,
@@ -80,7 +81,15 @@ class Sandbox:
         if any(isinstance(each, str) for each in (mounts, allow_hosts, download_hosts, setup_inputs)):
             raise UsageError("Mounts, hosts and set-up inputs are lists. Put a single one in brackets.")
         record = lifecycle.new_record(
-            home_of(runtime), check_name(tenant, "tenant"), name, profile, backend, mounts, allow_hosts, download_hosts
+            home_of(runtime),
+            check_name(tenant, "tenant"),
+            name,
+            profile,
+            backend,
+            mounts,
+            allow_hosts,
+            download_hosts,
+            harness,
         )
         with lifecycle.creating(home_of(runtime), record) as box:
             lifecycle.fill(box, files, git, ref)

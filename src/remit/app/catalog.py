@@ -1,14 +1,18 @@
 """The profiles that a caller may read: the served one, Remit's own and those that this caller has added."""
 
+from dataclasses import replace
 from typing import Any
 
 from remit.app.identity import Identity
-from remit.app.service import Service
+from remit.app.service import Choices, Service
 from remit.core.errors import NotFoundError, UsageError
-from remit.profiles.profile import Profile, parse_profile
+from remit.profiles.narrowing import SKILL, TASK, within
+from remit.profiles.profile import Profile, fields_of, parse_profile
+from remit.profiles.receipt import route_asked_for
 from remit.profiles.widening import compare
 from remit.profiles.wording import authority_in_words
 from remit.runtime.catalog import Catalog, entry_for
+from remit.runtime.setup import Setup
 
 
 def entries(service: Service, who: Identity) -> list[dict[str, Any]]:
@@ -53,6 +57,27 @@ def add(service: Service, who: Identity, written: bytes) -> dict[str, Any]:
 
 def remove(service: Service, who: Identity, name: str) -> None:
     _own(service, who).remove(name)
+
+
+def choices(service: Service, who: Identity) -> dict[str, list[str]]:
+    """The review's profile belongs to its workflow, and is of no use in a chat."""
+    profiles = [e["name"] for e in entries(service, who) if (e["name"], e["source"]) != ("document-review", "built-in")]
+    harnesses = service.harnesses if len(service.harnesses) > 1 else []
+    return {"profiles": profiles, "harnesses": harnesses, "models": service.models}
+
+
+def setup_for_turn(service: Service, who: Identity, name: str | None, chosen: Choices) -> Setup:
+    """The named profile runs within the served one. Its model and harness count only where they are offered."""
+    if name is None or (profile := find(service, who, name)) is service.setup.profile:
+        return service.setup_with(chosen)
+    fields = fields_of(profile)
+    model = chosen.model or (route if (route := route_asked_for(fields)) in service.models else None)
+    harness = chosen.harness or (fields.harness if fields.harness in service.harnesses else None)
+    passed = {TASK, SKILL, *(tool.spec.name for tool in service.setup.tools)}
+    offered = [tool.spec for tool in service.plan.authority.offered]
+    built_in = [spec.name for spec in offered if spec.waits_for is None and spec.name not in passed]
+    setup = replace(service.setup, profile=profile, amended=within(service.setup.amended, profile, built_in))
+    return service.with_choices(setup, replace(chosen, model=model, harness=harness))
 
 
 def _own(service: Service, who: Identity) -> Catalog:

@@ -6,6 +6,7 @@ from typing import Any
 
 from sqlalchemy import Row, select
 
+from remit.app.catalog import setup_for_turn
 from remit.app.identity import Identity
 from remit.app.service import Choices, Service
 from remit.core import events as ev
@@ -64,11 +65,12 @@ async def send(
     request: str | None = None,
     attachments: Sequence[str] = (),
     choices: Choices | None = None,
+    profile: str | None = None,
 ) -> str:
     """Start a turn and return its run. The same `request` key again gives the same run."""
     if repeated := _repeated(service, who, thread, content, request):
         return repeated
-    setup = service.setup_with(choices or Choices())
+    setup = setup_for_turn(service, who, profile, choices or Choices())
     with service.uploads.as_files(who, attachments) as paths:
         try:
             run = await service.start(setup, who.order(content, thread=thread, inputs=paths, request=request))
@@ -84,7 +86,7 @@ async def send(
 def title_of(service: Service, run: str | None) -> str | None:
     for link in service.journal.links(run, limit=1) if run else ():
         if link.body is not None and isinstance(started := decode(link).event, ev.RunStarted):
-            if started.kind != "agent":
+            if started.kind not in ("agent", "subagent"):
                 return str(
                     started.input["tool"] if started.kind == "call" else started.profile.get("name", started.kind)
                 )

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 from remit.api.relaunch import NotPortableError, setup_for, workflow_of
@@ -17,7 +17,10 @@ from remit.core.messages import Effort, Model
 from remit.core.state import RunState
 from remit.journal.leases import RunBusyError
 from remit.profiles.profile import Profile
+from remit.profiles.resources import pinned
+from remit.profiles.support import NATIVE
 from remit.runtime import runs
+from remit.runtime.family import leader_of
 from remit.runtime.home import Home
 from remit.runtime.missions.orders import MissionOrder, mission_setup
 from remit.runtime.missions.plan import MissionPlan, Step
@@ -35,6 +38,7 @@ class Choices:
     model: str | None = None
     effort: Effort | None = None
     plan: bool = False
+    harness: str | None = None
 
 
 class Service:
@@ -55,13 +59,15 @@ class Service:
         self.journal = home.journal
         self.settings = home.settings.server
         self.side_channel = side_channel
+        setup = replace(setup, amended=pinned(setup.amended))
         self.setup = setup if side_channel is None else with_side_channel(setup, side_channel)
         self.plan = Plan(home, self.setup)  # A mistake in the agent shows at start-up, and not at the first turn.
         self.models = list(dict.fromkeys([self.plan.model.route, *self.settings.models]))
+        self.harnesses = list(dict.fromkeys([self.plan.authority.fields.harness or NATIVE, *self.settings.harnesses]))
         self.keys = Keys(JournalKeys(self.journal.database) if keys is None else keys)
         self.uploads = Uploads(home)
         self.hub = Hub(self.journal)
-        self.setup_with: Callable[[Choices], Setup] = lru_cache(64)(self._setup_with)
+        self.setup_with: Callable[[Choices], Setup] = lru_cache(64)(partial(self.with_choices, self.setup))
 
     async def start(self, setup: Setup, order: Order) -> str:
         return await self.hub.launch(lambda observer: runs.start(self.home, setup, order, observer))
@@ -69,11 +75,8 @@ class Service:
     async def resume(self, run: str) -> None:
         """Put a driver on the run, unless it has one or its code lives in another program."""
         with suppress(RunBusyError, NotPortableError):
-            setup = self._setup_of(self.journal.state(run))
+            setup = self._setup_of(self.journal.state(leader_of(self.journal, run)))
             await self.hub.launch(lambda observer: runs.resume(self.home, setup, run, observer))
-
-    def choices(self) -> dict[str, list[str]]:
-        return {"profiles": [self.setup.profile.name], "harnesses": [], "models": self.models}
 
     def summary(self, run: str) -> dict[str, Any]:
         return summary_of(self.journal, run)
@@ -86,20 +89,25 @@ class Service:
 
     def step_setups(self, plan: MissionPlan) -> StepSetups:
         def setup(step: Step) -> Setup:
-            offered, profile = self.choices()["profiles"], plan.profile if step.profile is None else step.profile
+            offered, profile = [self.setup.profile.name], plan.profile if step.profile is None else step.profile
             if profile is not None and profile not in offered:
                 raise UsageError(f"Step {step.id} can only name a profile that is offered here: {', '.join(offered)}.")
             return self.setup_with(Choices(model=step.model or plan.model))
 
         return setup
 
-    def _setup_with(self, choices: Choices) -> Setup:
-        document = self.setup.amended.to_dict()
+    def with_choices(self, setup: Setup, choices: Choices) -> Setup:
+        document = setup.amended.to_dict()
         if choices.effort is not None:
             document.setdefault("model", {})["reasoningEffort"] = choices.effort.replace("max", "ultracode")
+        if choices.harness is not None:
+            if choices.harness not in self.harnesses:
+                offered = ", ".join(self.harnesses)
+                raise UsageError(f"The harness {choices.harness!r:.100} is not offered here. Use one of: {offered}.")
+            document["harness"] = choices.harness
         if choices.plan:
             document.setdefault("extensions", {}).setdefault("remit", {})["plan"] = True
-        return replace(self.setup, amended=Profile(document), model=self.model(choices.model))
+        return replace(setup, amended=Profile(document), model=self.model(choices.model))
 
     def _setup_of(self, state: RunState) -> Setup:
         launch = state.started.launch

@@ -33,6 +33,7 @@ class Webhooks:
         if self._url is None or time.monotonic() < self._not_before:
             return
         unannounced = select(waits).where(waits.c.pending == True, ~waits.c.announced)  # noqa: E712
+        unannounced = unannounced.where(waits.c.kind != "subagent")  # The child's own wait is announced.
         with self._database.read() as connection:
             rows = connection.execute(unannounced.order_by(waits.c.opened_at).limit(_BATCH)).all()
         try:

@@ -17,6 +17,7 @@ from remit.core.state import RunState
 from remit.core.transitions import ENDED
 from remit.journal.leases import RunBusyError
 from remit.runtime import decisions, runs
+from remit.runtime.family import leader_of
 from remit.runtime.home import Home
 from remit.runtime.runs import Observer
 from remit.runtime.setup import Setup
@@ -46,6 +47,7 @@ def drive_and_exit(home: Home, setup: Setup, work: Work, as_json: bool) -> NoRet
 
 
 def resume_and_exit(home: Home, run: str, as_json: bool) -> NoReturn:
+    run = leader_of(home.journal, run)
     if home.journal.run(run).status in ENDED:
         exit_with(summary_of(home.journal, run), as_json)
     setup = setup_for(home.journal.state(run))

@@ -32,6 +32,10 @@ class LiveView:
             self._mid_line = False
             say(progress=True)
         match event := record.event:
+            case ev.RunStarted(kind="agent") if event.profile:
+                _tell_of_unused_fields(event)
+            case ev.SubagentReported():
+                say(f"  subagent {event.run}: {event.status}", "dim", progress=True)
             case ev.ModelRequested(step=None):
                 self._written = ""
             case ev.ModelRequested():
@@ -53,3 +57,15 @@ class LiveView:
                 say(f"{event.changes} change(s) to review: remit sandbox diff {run}", "yellow", progress=True)
             case ev.SandboxOpened(backend="none"):
                 say("  Commands are running with no sandbox.", "yellow", progress=True)
+
+
+def _tell_of_unused_fields(started: ev.RunStarted) -> None:
+    from remit.profiles.profile import Profile
+    from remit.runtime.receipts import receipt_for
+
+    effective = started.effective
+    for line in receipt_for(
+        Profile(started.profile), Profile(effective["profile"]), started.launch.model, effective["tools"]
+    ):
+        if line["fate"] in ("unsupported", "overridden"):
+            say(f"{one_line(line['field'])} is {line['fate']}: {line['note']}.", "dim", progress=True)

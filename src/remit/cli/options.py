@@ -16,3 +16,5 @@ Mounts = Annotated[list[Path] | None, Option("--mount", metavar="PATH", help="Le
 AllowHosts = Annotated[list[str] | None, Option("--allow-host", metavar="HOST", help="Let the sandbox reach this.")]
 DownloadHosts = Annotated[list[str] | None, Option("--download-host", metavar="HOST", help="The same, for a mirror.")]
 Server = Annotated[str | None, Option(metavar="URL", help="Use this `remit serve`, with REMIT_TOKEN.")]
+Harness = Annotated[str | None, Option(metavar="NAME", help="native, claude-code, codex or opencode.")]
+Mode = Annotated[str | None, Option(metavar="NAME", help="One of the profile's modes.")]

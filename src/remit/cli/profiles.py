@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument
 
-from remit.cli.options import Json, Server
+from remit.cli.options import Harness, Json, Mode, Server
 from remit.cli.output import one_line, print_json, print_table, say
 
 if TYPE_CHECKING:
@@ -31,9 +31,13 @@ def choose_catalog(server: Server = None) -> None:
 def validate(reference: Ref, server: Server = None, as_json: Json = False) -> None:
     """Name every mistake by its path."""
     from remit.profiles.mistakes import ProfileError
+    from remit.profiles.profile import fields_of
+    from remit.profiles.resources import commands_of, subagents_of
 
     try:
         profile = _read(reference, server)
+        subagents_of(fields_of(profile))
+        commands_of(fields_of(profile))
     except ProfileError as error:
         print_json({"valid": False, "mistakes": error.mistakes}) if as_json else say(str(error))
         raise typer.Exit(1) from None
@@ -42,21 +46,28 @@ def validate(reference: Ref, server: Server = None, as_json: Json = False) -> No
 
 
 @app.command()
-def show(reference: Ref, server: Server = None, as_json: Json = False) -> None:
-    """Print the digest, and the authority in plain words."""
-    from remit.profiles.profile import fields_of
+def show(
+    reference: Ref, mode: Mode = None, harness: Harness = None, server: Server = None, as_json: Json = False
+) -> None:
+    """Print the digest, and the authority in plain words. With --harness, also the fate of each field."""
+    from remit.profiles.profile import amended, fields_of
     from remit.profiles.wording import authority_in_words
+    from remit.runtime.receipts import receipt_for
 
     profile = _read(reference, server)
-    fields, sentences = fields_of(profile), authority_in_words(profile)
+    chosen = amended(profile, mode=mode, harness=harness)
+    fields, sentences, fates = fields_of(profile), authority_in_words(chosen), receipt_for(profile, chosen)
     if as_json:
         about = {"name": profile.name, "version": fields.version, "digest": profile.digest}
-        return print_json(about | {"authority": sentences, "profile": profile.to_dict()})
+        return print_json(about | {"authority": sentences, "receipt": fates, "profile": profile.to_dict()})
     say(one_line(f"{profile.name} {fields.version or ''}"), "bold")
     say(profile.digest, "dim")
     if fields.description:
         say(one_line(fields.description, 1000))
     say("\n" + "\n".join(f"- {' '.join(sentence.split())}" for sentence in sentences))
+    if rows := [list(line.values()) for line in fates if harness or line["fate"] in ("unsupported", "overridden")]:
+        say()
+        print_table(["field", "fate", "how"], rows)
     return None
 
 

@@ -19,6 +19,9 @@ def print_outcome(summary: dict[str, Any], *, with_output: bool = True) -> None:
         print_wait(wait)
         for command in commands_for(wait):
             say(f"  {command}", "bold", progress=True)
+    for child in summary["subagents"] if not summary["approvals"] and not summary["questions"] else ():
+        if child["status"] == "waiting":
+            say(f"A subagent waits for a person: remit show {child['id']}", "bold", progress=True)
     say(headline(summary), STATUS_STYLES.get(summary["status"], "dim"), progress=True)
 
 

@@ -7,7 +7,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from remit.cli.options import AllowHosts, By, DownloadHosts, Json, Model, Mounts, RunId, SandboxName
+from remit.cli.options import AllowHosts, By, DownloadHosts, Harness, Json, Mode, Model, Mounts, RunId, SandboxName
 from remit.cli.profiles import load_profile
 from remit.core.errors import UsageError
 
@@ -15,6 +15,8 @@ from remit.core.errors import UsageError
 def run(
     prompt: Annotated[str, Argument(help="What the agent should do.")],
     profile: Annotated[str | None, Option(metavar="REF", help="A path, -, an address or a catalog name.")] = None,
+    mode: Mode = None,
+    harness: Harness = None,
     model: Model = None,
     tools: Annotated[Path | None, Option(metavar="FILE.py", help="A file of @remit.tool functions.")] = None,
     policy: Annotated[Path | None, Option(metavar="FILE", help="Cedar rules, added to the profile's.")] = None,
@@ -36,7 +38,8 @@ def run(
 
     from remit.api.relaunch import setup_for
     from remit.cli.driving import drive_and_exit
-    from remit.profiles.profile import Profile, amended, read_text_file
+    from remit.profiles.permissions import grants
+    from remit.profiles.profile import Profile, amended, fields_of, read_text_file
     from remit.runtime import runs
     from remit.runtime.home import Home
     from remit.runtime.sandboxes.placing import inside
@@ -66,8 +69,13 @@ def run(
         last = home.journal.state(latest[0].id)
         kept, thread = setup_for(last), last.started.thread
         if profile is None:  # What is not given again stays as it was, so a turn cannot drop a policy by omission.
-            granted = [name for name in WORKSPACE_TOOLS if name in last.effective["tools"]]
-            setup = replace(kept, amended=Profile(last.effective["profile"]), builtins=granted)
+            held = Profile(last.effective["profile"])
+            passed = [
+                name
+                for name in WORKSPACE_TOOLS
+                if name in last.effective["tools"] and not grants(fields_of(held), name)
+            ]
+            setup = replace(kept, amended=held, builtins=passed)
         setup = replace(setup, tools=kept.tools, tools_file=kept.tools_file, model=kept.model)
         setup = replace(setup, mounts=last.effective.get("mounts", ()))
         if named := last.effective.get("sandbox_id"):
@@ -76,6 +84,7 @@ def run(
         setup = replace(setup, tools=load_tools(tools.resolve()), tools_file=str(tools.resolve()))
     if policy is not None:
         setup = replace(setup, amended=amended(setup.amended, policy=read_text_file(policy, "policy")))
+    setup = replace(setup, amended=amended(setup.amended, mode=mode, harness=harness))
     if allow_hosts or download_hosts:
         setup = replace(setup, amended=with_hosts(setup.amended, allow_hosts or (), download_hosts or ()))
     readable = absolute_mounts([*setup.mounts, *(mounts or ())])

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, cast
 import typer
 from typer import Argument, Option
 
-from remit.cli.options import AllowHosts, DownloadHosts, Json, Mounts, SandboxName, Server
+from remit.cli.options import AllowHosts, DownloadHosts, Harness, Json, Mounts, SandboxName, Server
 from remit.cli.output import one_line, print_json, print_table, say
 from remit.core.errors import UsageError
 
@@ -43,6 +43,7 @@ def choose_machine(context: typer.Context, server: Server = None) -> None:
 def create(
     name: Name = None,
     profile: ProfileFile = None,
+    harness: Harness = None,
     files: Annotated[Path | None, Option("--from", metavar="PATH", help="Copy this, but not what git ignores.")] = None,
     git: Annotated[str | None, Option(metavar="URL", help="Start from this repository.")] = None,
     ref: Annotated[str | None, Option("--ref", metavar="REF", help="A branch, a tag or a whole commit id.")] = None,
@@ -56,7 +57,9 @@ def create(
 ) -> None:
     """Make a sandbox, and print its id."""
     if _remote is not None:
-        if any((name, profile, files, git, ref, mounts, allow_hosts, download_hosts, setup, sandbox != "auto")):
+        if any(
+            (name, profile, harness, files, git, ref, mounts, allow_hosts, download_hosts, setup, sandbox != "auto")
+        ):
             raise UsageError("A sandbox on a server starts empty, with the server's settings. Leave out the options.")
         info = _remote.json("POST", "/v1/sandboxes")
         return print_json(info) if as_json else say(info["id"])
@@ -65,6 +68,7 @@ def create(
     made = Sandbox.create(
         name,
         profile=profile,
+        harness=harness,
         files=files,
         git=git,
         ref=ref,

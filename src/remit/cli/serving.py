@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Argument, Option
 
-from remit.cli.options import Json, Model, SandboxName
+from remit.cli.options import Harness, Json, Mode, Model, SandboxName
 from remit.cli.output import print_json, print_table, say
 from remit.cli.profiles import load_profile
 from remit.core.errors import UsageError
@@ -27,6 +27,8 @@ def serve(
     port: Annotated[int, Option(min=0, max=65535, help="0 picks a free one.")] = 8000,
     host: Annotated[str, Option(help="Put TLS in front of any address but loopback.")] = "127.0.0.1",
     profile: ProfileRef = None,
+    mode: Mode = None,
+    harness: Harness = None,
     model: Model = None,
     tools: Tools = None,
     policy: Policy = None,
@@ -35,12 +37,15 @@ def serve(
     """Serve an agent over HTTP."""
     import asyncio
     import socket
+    from dataclasses import replace
 
+    from remit.profiles.profile import amended
     from remit.runtime.home import Home
     from remit.server import SideChannel
     from remit.server.listening import listen
 
     setup = _agent(profile, model, tools, policy, sandbox)
+    setup = replace(setup, amended=amended(setup.amended, mode=mode, harness=harness))
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         listener = socket.create_server((host, port), family=family, backlog=2048)

@@ -54,6 +54,10 @@ class OutcomeUnknownError(RemitError):
     """Raised by a tool that cannot tell whether its effect happened. A write is then in doubt."""
 
 
+class SubagentWaitsError(RemitError):
+    """The call cannot finish until a person decides something in its child run. It carries the wait to open."""
+
+
 @contextmanager
 def needs_extra(extra: str, purpose: str) -> Iterator[None]:
     """Wrap the imports of an optional dependency, so that a missing one names its install command."""

@@ -15,8 +15,8 @@ from remit.core.trust import Trust
 
 # Never in exponent form, however small.
 Usd = Annotated[Decimal, PlainSerializer(lambda amount: f"{amount:f}", str, when_used="json")]
-WaitKind = Literal["approval", "question", "doubt", "sign_off", "plan"]
-RunKind = Literal["agent", "workflow", "sandbox", "call", "completion", "mission"]
+WaitKind = Literal["approval", "question", "doubt", "sign_off", "plan", "subagent"]
+RunKind = Literal["agent", "subagent", "workflow", "sandbox", "call", "completion", "mission"]
 Outcome = Literal["approved", "edited", "rejected", "answered", "done", "not_done", "expired", "withdrawn"]
 
 
@@ -280,6 +280,8 @@ class WaitOpened(Event):
     preview: str | None = None
     untrusted: tuple[str, ...] = ()  # The arguments that hold a value from untrusted text.
     role: str | None = None  # Whoever approves must hold this.
+    subagent: str | None = None  # The child run that this call waits for, and what that one waits for in turn.
+    pending: tuple[dict[str, Any], ...] = ()
 
 
 class WaitClosed(Event):
@@ -291,6 +293,33 @@ class WaitClosed(Event):
     note: str | None = None  # A reason, or an answer.
     roles: tuple[str, ...] = ()
     for_run: bool = False  # The same rule does not ask about this tool again in this run.
+
+
+class SubagentReported(Event):
+    """All that a child run has used and seen so far. It counts against its parent."""
+
+    type = "subagent.reported"
+    run: str
+    call: str
+    status: str
+    turns: int = 0
+    calls: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    spent_usd: Usd = Decimal(0)
+    cost_usd: Usd | None = Decimal(0)
+    untrusted: bool = False
+    confidential: bool = False
+
+
+class HookCalled(Event):
+    """Recorded before a hook runs, and again with its exit status."""
+
+    type = "hook.called"
+    hook: str
+    occasion: str
+    status: int | None = None
+    objected: bool = False
 
 
 class MemoryStored(Event):

@@ -99,6 +99,10 @@ class RunState:
         self.open_requests: dict[str | None, ev.ModelRequested] = {}
         self.artifacts: list[ev.ArtifactStored] = []
         self.intent_keys: set[str] = set()
+        self.hooks_passed: set[tuple[str, str]] = set()
+        # Replies, tokens and cost include those of subagents. Their calls and spending are kept apart.
+        self.subagents: dict[str, ev.SubagentReported] = {}
+        self.delegated_calls, self.delegated_usd = 0, Decimal(0)
         self.replies = self.calls_started = self.input_tokens = self.output_tokens = self.active_ms = 0
         self.cost_usd: Decimal | None = Decimal(0)
         # What counts against a dollar budget: every known cost, and the reservations that a crash left unsettled.
@@ -108,6 +112,11 @@ class RunState:
     @property
     def committed_usd(self) -> Decimal:
         return sum((request.reserved_usd for request in self.open_requests.values()), self.spent_usd)
+
+    @property
+    def budgeted_usd(self) -> Decimal:
+        """With what its subagents have spent, which is billed to their own runs."""
+        return self.committed_usd + self.delegated_usd
 
     @classmethod
     def fold(cls, run: str, records: Iterable[ev.Record]) -> "RunState":
@@ -247,7 +256,7 @@ class RunState:
         require(call.status == ("in_doubt" if event.kind == "doubt" else "pending"), f"{call.id} is {call.status}")
         require(self.wait_on(call) is None, f"{call.id} is already waiting")
         wait = self.waits[event.wait] = self.open_waits[event.wait] = Wait(event, at)
-        if event.kind != "doubt":
+        if event.kind not in ("doubt", "subagent"):
             call.consent, call.rule = wait, event.rule
 
     def _wait_closed(self, event: ev.WaitClosed, at: int) -> None:
@@ -286,6 +295,24 @@ class RunState:
 
     def _attested(self, event: ev.AttestationChecked, at: int) -> None:
         self.attestation = event
+
+    def _subagent_reported(self, event: ev.SubagentReported, at: int) -> None:
+        before = self.subagents.get(event.run) or ev.SubagentReported(run=event.run, call=event.call, status="running")
+        self.subagents[event.run] = event
+        self.replies += event.turns - before.turns
+        self.input_tokens += event.input_tokens - before.input_tokens
+        self.output_tokens += event.output_tokens - before.output_tokens
+        self.delegated_calls += event.calls - before.calls
+        self.delegated_usd += event.spent_usd - before.spent_usd
+        if self.cost_usd is not None:
+            self.cost_usd = None if event.cost_usd is None else self.cost_usd + event.cost_usd - (before.cost_usd or 0)
+        self.untrusted |= event.untrusted
+        self.confidential |= event.confidential
+
+    def _hook_called(self, event: ev.HookCalled, at: int) -> None:
+        self.untrusted |= event.objected  # The model is shown what it printed.
+        if event.status is not None and not event.objected:
+            self.hooks_passed.add((event.hook, event.occasion))
 
     def wait_on(self, call: Call) -> Wait | None:
         return next((wait for wait in self.open_waits.values() if wait.opened.call == call.id), None)
@@ -328,4 +355,6 @@ _HANDLERS: dict[type[ev.Event], Any] = {
     ev.WaitClosed: RunState._wait_closed,
     ev.AttestationChecked: RunState._attested,
     ev.ArtifactStored: RunState._artifact_stored,
+    ev.SubagentReported: RunState._subagent_reported,
+    ev.HookCalled: RunState._hook_called,
 }

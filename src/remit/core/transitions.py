@@ -30,6 +30,7 @@ WAIT_OUTCOMES: dict[str, frozenset[str]] = {
     "plan": frozenset({"approved", "edited", "rejected", "expired", "withdrawn"}),
     "question": frozenset({"answered", "rejected", "expired", "withdrawn"}),
     "doubt": frozenset({"done", "not_done"}),
+    "subagent": frozenset({"withdrawn"}),
 }
 
 

@@ -30,7 +30,8 @@ class Authority:
             if self._by_wire_name.setdefault(wire_name(tool.spec.name).lower(), tool) is not tool:
                 raise UsageError(f"Two tools are named {tool.spec.name}, ignoring case. Rename one of them.")
         wanted = {name.lower() for name in passed}
-        self.granted = {name: tool for name, tool in self._available.items() if self._grants(tool, name in wanted)}
+        self._unlimited = {name: tool for name, tool in self._available.items() if self._grants(tool, name in wanted)}
+        self.granted = {name: tool for name, tool in self._unlimited.items() if not self._limited_by(tool)}
         self.validators = {name: Validator(tool.spec.schema, name) for name, tool in self.granted.items()}
         for tool in self.granted.values():
             check_nested_keys(tool.spec, self.fields)
@@ -45,7 +46,8 @@ class Authority:
         return known.spec.name if known else name
 
     def withdrawn_by(self, name: str) -> str | None:
-        return withdrawn_by(self.fields, name) if name.lower() in self._available else None
+        tool = self._available.get(name.lower())
+        return None if tool is None else withdrawn_by(self.fields, name) or self._limited_by(tool)
 
     @cached_property
     def offered(self) -> list[Tool]:
@@ -58,10 +60,16 @@ class Authority:
         name = tool.spec.name
         return withdrawn_by(self.fields, name) is None and (passed or grants(self.fields, name))
 
+    def _limited_by(self, tool: Tool) -> str | None:
+        for name, limit in self.settings.limits.items():
+            if tool.spec.waits_for not in ("sign_off", "plan") and (rule := withdrawn_by(limit, tool.spec.name)):
+                return f"{name}.{rule}"
+        return None
+
     def _compile_policy(self, check: bool) -> "Policy | None":
         if self.settings.policy is None:
             return None
         from remit.gate.policy import Specs, compile_policy
 
-        granted = Specs.of(self.granted.values()) if check else None
+        granted = Specs.of(self._unlimited.values()) if check else None
         return compile_policy(self.settings.policy, Specs.of(self._available.values()), granted)

@@ -1,7 +1,7 @@
 """Authorize: the strictest of the profile's permission, the policy, the provenance guard and the budget."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 
 from remit.core.results import describe_error
@@ -59,6 +59,11 @@ def verdicts(case: Case) -> dict[str, Verdict]:
 
 def _permission(case: Case) -> Verdict:
     found = permissions(case.call, case.spec, case.authority.fields)
+    for name, limit in case.authority.settings.limits.items():  # Where a limit is silent, it has no say.
+        said = (
+            verdict for verdict in permissions(case.call, case.spec, limit) if not verdict.rule.startswith("default.")
+        )
+        found += [replace(verdict, rule=f"{name}.{verdict.rule}") for verdict in said]
     return strictest([_unless_allowed_for_run(verdict, case) for verdict in found])
 
 
@@ -90,7 +95,7 @@ def _doubt(case: Case) -> Verdict | None:
     """Doubt stops a run, but a cancelled run's thread goes on, and its model could propose the payment again."""
     if case.spec.effect in OUTSIDE_EFFECTS:
         for call in (call for run in case.runs[:-1] for call in run.open_calls.values()):
-            if call.tool == case.spec.name:
+            if call.tool == case.spec.name and call.status == "in_doubt":
                 return Verdict("ask", "earlier_doubt", f"An earlier call to {call.tool} ({call.id}) is still in doubt.")
     return None
 
@@ -112,10 +117,10 @@ def _role(case: Case) -> Verdict | None:
 def _budget(case: Case) -> Verdict | None:
     call, state, budget = case.call, case.state, case.authority.settings.budget
     limit = budget.tool_calls
-    if limit is not None and call.attempts == 0 and state.calls_started >= limit:
+    if limit is not None and call.attempts == 0 and state.calls_started + state.delegated_calls >= limit:
         return Verdict("deny", "budget.toolCalls", f"The run has used all of its {limit} tool calls.")
     usd, spec = budget.usd, case.spec
-    if usd is not None and spec.cost_usd is not None and state.committed_usd + Decimal(spec.cost_usd) > Decimal(usd):
+    if usd is not None and spec.cost_usd is not None and state.budgeted_usd + Decimal(spec.cost_usd) > Decimal(usd):
         return Verdict("deny", "budget.usd", f"{spec.name} costs ${spec.cost_usd}, more than is left of ${usd}.")
     return None
 

@@ -2,6 +2,8 @@
 
 import asyncio
 import copy
+from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Any
 
 from remit.core.errors import RemitError
@@ -17,13 +19,17 @@ RECONCILE_SECONDS = 60
 PREVIEW_SECONDS = 30
 MAX_PREVIEW_CHARS = 20_000
 
+# Is given a call whose intent was accepted, and the way to run it. Hooks and harnesses come in here.
+Around = Callable[[Call, Callable[[], Awaitable[Any]]], Awaitable[Any]]
+
 
 class IntentError(RemitError):
     """The executor refused an intent, so nothing ran."""
 
 
 class Executor:
-    def __init__(self, log: RunLog, issuer: Issuer, services: object) -> None:
+    def __init__(self, log: RunLog, issuer: Issuer, services: object, around: Around | None = None) -> None:
+        self._around = around
         self._log = log
         self._issuer = issuer
         self._services = services
@@ -32,6 +38,11 @@ class Executor:
 
     async def execute(self, intent: str, tool: Tool) -> Any:
         call = self._accept(intent, tool)
+        if self._around is None:
+            return await self._invoke(call, tool)
+        return await self._around(call, partial(self._invoke, call, tool))
+
+    async def _invoke(self, call: Call, tool: Tool) -> Any:
         async with asyncio.timeout(tool.spec.timeout):
             return await tool.invoke(copy.deepcopy(call.arguments), self._invocation(call))
 

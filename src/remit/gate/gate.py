@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from functools import partial
 from typing import Any
 
-from remit.core.errors import OutcomeUnknownError, RunError, StorageError
+from remit.core.errors import OutcomeUnknownError, RunError, StorageError, SubagentWaitsError
 from remit.core.events import CallInterrupted, CallStarted, Event, Outcome, WaitClosed, WaitOpened
 from remit.core.ids import now_ms
 from remit.core.state import Call, RunState
@@ -13,7 +13,7 @@ from remit.core.tool import OUTSIDE_EFFECTS, ToolSpec
 from remit.gate import approve, record
 from remit.gate.authority import Authority
 from remit.gate.authorize import Case, authorize
-from remit.gate.execute import Executor, IntentError
+from remit.gate.execute import Around, Executor, IntentError
 from remit.gate.provenance import untrusted_arguments
 from remit.gate.screen import screen
 from remit.gate.sign import sign
@@ -25,13 +25,20 @@ from remit.journal.tallies import Tally, actions_elsewhere, tallies_elsewhere
 
 
 class Gate:
-    def __init__(self, log: RunLog, authority: Authority, services: object, earlier: Sequence[RunState]) -> None:
-        """`earlier` are the thread's earlier runs."""
+    def __init__(
+        self,
+        log: RunLog,
+        authority: Authority,
+        services: object,
+        earlier: Sequence[RunState],
+        around: Around | None = None,
+    ) -> None:
+        """`earlier` are the thread's earlier runs, and the run's parent or subagents."""
         self._log = log
         self._earlier = earlier
         self._authority = authority
         self._issuer = Issuer(log.journal.keys.signing_key("intent"))
-        self._executor = Executor(log, self._issuer, services)
+        self._executor = Executor(log, self._issuer, services, around)
         self._running = 0
 
     def propose(self, tool: str, arguments: str, **origin: Any) -> str:
@@ -44,6 +51,8 @@ class Gate:
         for call in list(self._log.state.open_calls.values()):
             if call.status == "running":
                 self._log.stage(record.interrupted(call, "its process stopped", may_repeat=True))
+            elif (wait := self._log.state.wait_on(call)) and wait.opened.kind == "subagent":  # Look at it afresh.
+                self._log.stage(WaitClosed(wait=wait.opened.wait, outcome="withdrawn", by="remit"))
 
     async def settle(self, calls: Collection[str]) -> None:
         """Return once each of these calls, or what a person edited it into, has a result or is waiting.
@@ -147,6 +156,8 @@ class Gate:
         except (TimeoutError, OutcomeUnknownError) as error:
             cause = str(error) if isinstance(error, OutcomeUnknownError) else "it timed out"
             log.stage(record.interrupted(call, cause, may_repeat=False))
+        except SubagentWaitsError as waiting:
+            log.stage(CallInterrupted(call=call.id, status="pending", cause=waiting.args[0].reason), waiting.args[0])
         except (StorageError, RunError):
             raise
         except Exception as error:

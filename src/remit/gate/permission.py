@@ -9,13 +9,13 @@ from remit.core.tool import OUTSIDE_EFFECTS, ToolSpec, destination_values
 from remit.gate.cedar_values import with_defaults
 from remit.gate.subjects import ANYTHING, Subject, destination_subject, folder_of_pattern, path_subject
 from remit.gate.verdict import Verdict
-from remit.profiles.format import AgentProfile, Permission
+from remit.profiles.format import Grants, Permission
 from remit.profiles.permissions import STRICTNESS, ranked, ranked_permissions
 
 _BUILT_IN = {"bash": "command", "read": "path", "write": "path", "edit": "path", "glob": "pattern", "grep": "pattern"}
 
 
-def permissions(call: Call, spec: ToolSpec, profile: AgentProfile) -> list[Verdict]:
+def permissions(call: Call, spec: ToolSpec, profile: Grants) -> list[Verdict]:
     """One verdict or more for each thing that the call touches. All of them apply."""
     names = ranked_permissions(profile, spec.name)
     nested = names and isinstance(profile.permissions[names[0]], dict)
@@ -23,7 +23,7 @@ def permissions(call: Call, spec: ToolSpec, profile: AgentProfile) -> list[Verdi
     return [verdict for subject in subjects for verdict in _verdicts(subject, spec, profile, names)]
 
 
-def check_nested_keys(spec: ToolSpec, profile: AgentProfile) -> None:
+def check_nested_keys(spec: ToolSpec, profile: Grants) -> None:
     entry = next((entry for name, entry in profile.permissions.items() if name.lower() == spec.name.lower()), None)
     if isinstance(entry, dict) and entry.keys() - {"*"} and not (spec.destinations or _is_built_in(spec)):
         step = "Declare destinations= on the tool, or use a Cedar rule."
@@ -32,7 +32,7 @@ def check_nested_keys(spec: ToolSpec, profile: AgentProfile) -> None:
         )
 
 
-def _verdicts(subject: Subject, spec: ToolSpec, profile: AgentProfile, names: Sequence[str]) -> list[Verdict]:
+def _verdicts(subject: Subject, spec: ToolSpec, profile: Grants, names: Sequence[str]) -> list[Verdict]:
     """The verdict of the best key that surely matches, and of every better one that might."""
     verdicts: list[Verdict] = []
     lists_allowed = False

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 MAX_DESCRIPTION_CHARS = 1024
@@ -38,6 +39,7 @@ def split_front_matter(text: str) -> tuple[dict[str, Any], str]:
     return fields, text[found.end() :].strip()
 
 
+@lru_cache(512)
 def read_skill(name: str | None, text: str) -> Skill:
     """By the Agent Skills standard. Raises ValueError."""
     fields, body = split_front_matter(text)

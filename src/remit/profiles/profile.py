@@ -104,8 +104,13 @@ def amended(
     policy: str | None = None,
     output: dict[str, Any] | None = None,
     budget: Mapping[str, Any] | None = None,
+    mode: str | None = None,
+    harness: str | None = None,
 ) -> Profile:
     """The profile with what a caller's flags and arguments add to it."""
+    profile = in_mode(profile, mode)
+    if harness is not None:
+        profile = Profile(profile.to_dict() | {"harness": harness})
     if instructions is None and policy is None and output is None and not budget:
         return profile
     document = profile.to_dict()

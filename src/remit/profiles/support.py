@@ -1,20 +1,33 @@
 """Fields that a profile may validly hold but that Remit does not act on. None is silently ignored."""
 
+from remit.core.errors import UsageError
 from remit.profiles.format import AgentProfile
+
+NATIVE = "native"
+HARNESSES = (NATIVE, "claude-code", "codex", "opencode")
+HOOK_EVENTS = ("SessionStart", "UserPromptSubmit", "PreToolUse", "PostToolUse", "Stop")
 
 
 def unsupported_fields(profile: AgentProfile) -> list[str]:
+    """A run would be another thing without these, so it is refused."""
     asked = {
-        "harness": profile.harness,
+        "harness": profile.harness not in (None, NATIVE),
         "mcp": profile.mcp,
         "connections": profile.connections,
-        "subagents": profile.subagents,
-        "modes": profile.modes,
-        "resources": profile.resources.model_dump(exclude_defaults=True),
-        "hooks": profile.hooks,
         "confidential.sealed": profile.confidential and profile.confidential.sealed,
         "confidential.tee": profile.confidential and profile.confidential.tee == "phala-dstack",
+        "resources.tools": profile.resources.tools,
+        "resources.knowledge": profile.resources.knowledge,
+        **{f"hooks.{event}": hooks for event, hooks in profile.hooks.items() if event not in HOOK_EVENTS},
         "seats": profile.seats,
         "proxySecrets": profile.proxy_secrets,
     }
     return [path for path, value in asked.items() if value]
+
+
+def require_supported(profile: AgentProfile) -> None:
+    if unsupported := unsupported_fields(profile):
+        steps = ["Remove them."]
+        steps += [f"The harnesses are {', '.join(HARNESSES)}."] * ("harness" in unsupported)
+        steps += [f"Hooks run at {', '.join(HOOK_EVENTS)}."] * any(path.startswith("hooks.") for path in unsupported)
+        raise UsageError(f"Remit does not act on these profile fields: {', '.join(unsupported)}. {' '.join(steps)}")

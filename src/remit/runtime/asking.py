@@ -56,7 +56,7 @@ async def _ask(
         nonlocal began
         await log.commit()
         # The failed attempt has been charged, and the reservation must still cover the next.
-        if limit is not None and log.state.committed_usd > limit:
+        if limit is not None and log.state.budgeted_usd > limit:
             raise out_of_money(log.state, limit, "another attempt could cost more than is left")
         if capped:
             check_monthly_caps(log)

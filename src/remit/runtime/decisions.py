@@ -16,6 +16,7 @@ from remit.journal.journal import Journal
 from remit.journal.log import RunLog
 from remit.journal.process import describe_process, is_dead
 from remit.profiles.profile import Profile, remit_fields
+from remit.runtime.family import wake_parent
 from remit.runtime.start import check_name, local_user
 
 MAX_NOTE_CHARS = 100_000
@@ -41,7 +42,7 @@ def approve(
     roles: Sequence[str] = (),
     for_run: bool = False,
 ) -> str:
-    """Returns the run's id, as the other decisions do."""
+    """Returns the id of the run to resume, as the other decisions do."""
     return _decide(journal, wait, "approved" if edit is None else "edited", by, edit=edit, roles=roles, for_run=for_run)
 
 
@@ -100,7 +101,7 @@ def _decide(
 
     run = journal.run_of_wait(wait)
     RunLog.decide(journal, run, choose)
-    return run
+    return wake_parent(journal, run, closed.by)
 
 
 def _pending(state: RunState, name: str, outcome: Outcome) -> Wait:

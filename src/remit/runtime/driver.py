@@ -11,6 +11,7 @@ from remit.gate import record
 from remit.gate.gate import Gate
 from remit.journal.log import RunLog
 from remit.runtime.budget import exceeded
+from remit.runtime.family import relatives
 from remit.runtime.flow import WorkflowRunner
 from remit.runtime.home import Home
 from remit.runtime.loop import AgentLoop
@@ -63,7 +64,10 @@ class Driver:
         log.listeners.append(lambda new: self._changed.set() if isinstance(new.event, ev.CancelRequested) else None)
         deliver_inputs(self._home, log.run, started)
         earlier = self._home.journal.turns_before(started.tenant, started.thread, started.turn)
-        gate = Gate(log, plan.authority, self._services, earlier)
+        services, fields = self._services, plan.authority.fields
+        services.relatives += relatives(self._home.journal, log.state, earlier)
+        around = services.around if fields.hooks or fields.harness else None
+        gate = Gate(log, plan.authority, services, services.relatives, around)
         if resumed:
             effective = plan.effective()
             changed = effective != log.state.effective
@@ -82,10 +86,18 @@ class Driver:
 
         return await attest(self._plan, self._log)
 
+    async def _work(self, engine: Engine) -> ev.RunEnded | None:
+        await self._services.begin()
+        hooks = self._services.hooks if self._log.state.started.kind != "call" else None
+        while True:
+            ending = await engine.advance()
+            if hooks is None or ending is None or ending.status != "completed" or await hooks.accepts(ending):
+                return ending
+
     async def _advance(self, engine: Engine) -> ev.RunEnded | None:
         """Let the engine work until it stops, the run is cancelled or its time is up."""
         log, seconds = self._log, self._plan.authority.settings.budget.seconds
-        work = asyncio.create_task(engine.advance())
+        work = asyncio.create_task(self._work(engine))
         work.add_done_callback(lambda _: self._changed.set())
         try:
             with suppress(TimeoutError):

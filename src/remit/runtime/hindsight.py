@@ -13,6 +13,7 @@ from remit.gate.authorize import Case, authorize, verdicts
 from remit.journal.journal import Journal
 from remit.journal.tallies import actions_elsewhere, tallies_elsewhere
 from remit.profiles.profile import Profile
+from remit.runtime.family import relatives
 from remit.runtime.setup import builtin_tools
 
 
@@ -51,10 +52,11 @@ def _decisions(journal: Journal, run: str, policy: str | None) -> Iterator[tuple
     first, *records = journal.records(run)
     state = RunState(run, first)
     earlier = journal.turns_before(state.started.tenant, state.started.thread, state.started.turn)
+    earlier = relatives(journal, state, earlier)
     authorities: dict[str, Authority] = {}
     for record in records:
         event = record.event
-        if isinstance(event, Decision) and event.rule not in ("in_doubt", "ended"):
+        if isinstance(event, Decision) and event.rule not in ("in_doubt", "ended", "subagent"):
             if state.effective_digest not in authorities:
                 authorities[state.effective_digest] = _authority(state.effective, policy)
             authority, call, case = authorities[state.effective_digest], state.calls[event.call], None

@@ -16,6 +16,7 @@ from remit.journal.log import RunLog
 from remit.profiles.profile import Profile, amended
 from remit.runtime.driver import Driver, end_run
 from remit.runtime.erase import sweep_if_due
+from remit.runtime.family import children_of, leader_of, wake_parent
 from remit.runtime.home import Home
 from remit.runtime.setup import Plan, Setup, placed_as
 from remit.runtime.start import Order, start_run
@@ -33,7 +34,7 @@ class Observer:
 
 
 async def start(home: Home, setup: Setup, order: Order, observer: Observer) -> RunState:
-    return await _start(home, Plan(home, setup), order, observer)
+    return await start_planned(home, Plan(home, setup), order, observer)
 
 
 async def enqueue(home: Home, setup: Setup, order: Order) -> str:
@@ -49,13 +50,17 @@ async def enqueue(home: Home, setup: Setup, order: Order) -> str:
 
 
 async def resume(home: Home, setup: Setup, run: str, observer: Observer) -> RunState:
+    return await resume_planned(home, setup, leader_of(home.journal, run), observer)
+
+
+async def resume_planned(home: Home, given: Setup | Plan, run: str, observer: Observer) -> RunState:
     if home.journal.run(run).status in ENDED:
         return home.journal.state(run)
     log = RunLog.open(home.journal, run, drive=True)
     try:
         if log.state.status in ENDED:
             return log.state
-        plan = _plan_for(home, setup, log.state, log.state.effective)
+        plan = given if isinstance(given, Plan) else _plan_for(home, given, log.state, log.state.effective)
         home.secrets.mask_all()
         await plan.prepare(log.state.started.tenant)
         return await _drive(home, plan, log, observer, resumed=True)
@@ -74,6 +79,8 @@ async def retry(
     if state.status not in ("failed", "cancelled"):
         step = "Start a new run." if state.status == "completed" else f"Use `remit resume {run}`."
         raise ConflictError(f"{run} is {state.status}, and only a failed or cancelled run is retried. {step}")
+    if started.kind == "subagent":
+        raise ConflictError(f"{run} is a subagent, which only its parent starts. Retry {started.parent}.")
     if doubtful := next(iter(state.open_calls), None):
         raise ConflictError(f"A call is in doubt. First say what happened: remit resolve {run} {doubtful} --done")
     thread = home.journal.thread(started.tenant, started.thread)
@@ -92,10 +99,15 @@ async def retry(
         retry_of=run,
         account=started.account,
     )
-    return await _start(home, plan, order, observer)
+    return await start_planned(home, plan, order, observer)
 
 
 async def cancel(home: Home, run: str, by: str) -> None:
+    await _cancel(home, run, by)
+    wake_parent(home.journal, run, by)
+
+
+async def _cancel(home: Home, run: str, by: str) -> None:
     """Record the request, then end the run here unless a live driver does it first."""
 
     def request(state: RunState) -> list[ev.Event]:
@@ -117,6 +129,7 @@ async def end_unattended(home: Home, run: str, ending: ev.RunEnded) -> None:
     log = RunLog.open(home.journal, run, drive=True)
     try:
         if log.state.status not in ENDED:
+            await cancel_children(home, log.state, log.state.cancelled_by or "remit")
             log.stage(ev.RunResumed())
             end_run(log, ending)
             await log.commit()
@@ -130,6 +143,12 @@ async def cancel_steps(home: Home, mission_run: str, by: str) -> None:
             await cancel(home, step.id, by)
 
 
+async def cancel_children(home: Home, state: RunState, by: str) -> None:
+    for child in children_of(home.journal, state):
+        if home.journal.run(child).status not in ENDED:
+            await _cancel(home, child, by)
+
+
 def _plan_for(home: Home, setup: Setup, state: RunState, effective: dict[str, Any]) -> Plan:
     if setup.kind != state.started.kind:
         raise UsageError(f"{state.id} was started by another kind of program ({state.started.kind}). Use that one.")
@@ -139,7 +158,7 @@ def _plan_for(home: Home, setup: Setup, state: RunState, effective: dict[str, An
     return plan
 
 
-async def _start(home: Home, plan: Plan, order: Order, observer: Observer) -> RunState:
+async def start_planned(home: Home, plan: Plan, order: Order, observer: Observer) -> RunState:
     log = await start_run(home, plan, order)
     observer.record(log.run, ev.Record(1, log.state.started_at, log.state.started))
     return await _drive(home, plan, log, observer, resumed=False)

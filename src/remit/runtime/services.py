@@ -2,12 +2,16 @@
 
 import asyncio
 import inspect
-from typing import Any
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, Any
 
 from remit.core import events as ev
 from remit.core.canonical import clean_text
 from remit.core.errors import ConflictError, RunError
+from remit.core.state import Call, RunState
+from remit.core.tool import Labelled
 from remit.journal.log import RunLog
+from remit.profiles.narrowing import TASK
 from remit.runtime.home import Home
 from remit.runtime.sandboxes.cleanup import claim, settle_workspace
 from remit.runtime.sandboxes.registry import workspace_for
@@ -17,6 +21,10 @@ from remit.sandbox.output import shorten
 from remit.sandbox.session import Session
 from remit.sandbox.workspace import Workspace
 from remit.tools.context import Context
+
+if TYPE_CHECKING:
+    from remit.runtime.hooks import Hooks
+    from remit.runtime.subagents import Subagents
 
 _EXCERPT_BYTES = 4096
 
@@ -31,6 +39,36 @@ class Services:
         self._held: FolderLock | None = None
         self._finished = False
         self._making = asyncio.Lock()
+        self.relatives: list[RunState] = []
+        # For a call that a harness carries out itself: lets it go ahead, and returns its result.
+        self.stand_ins: dict[str, Callable[[], Awaitable[Any]]] = {}
+        self.hooks: Hooks | None = None
+        self._subagents: Subagents | None = None
+        if plan.authority.fields.hooks:
+            from remit.runtime import hooks
+
+            self.hooks = hooks.Hooks(home, plan.authority.fields, log, self.sandbox)
+        if plan.authority.tool(TASK):
+            from remit.runtime import subagents
+
+            self._subagents = subagents.Subagents(home, plan, log, self.relatives)
+
+    async def begin(self) -> None:
+        """What the profile wants done before the engine starts. It is safe to repeat."""
+        if files := self._plan.authority.fields.resources.files:
+            from remit.runtime.sandboxes.profile_files import place_files
+
+            await place_files(files, self._workspace(), self.sandbox)
+        if self.hooks is not None and self.log.state.started.kind != "call":
+            await self.hooks.before_run()
+
+    async def around(self, call: Call, proceed: Callable[[], Awaitable[Any]]) -> Any:
+        proceed = self.stand_ins.pop(call.id, proceed)
+        return await (proceed() if self.hooks is None else self.hooks.around_call(call, proceed))
+
+    async def delegate(self, call: str, subagent: str, prompt: str) -> Labelled:
+        assert self._subagents is not None
+        return await self._subagents.run(call, subagent, prompt)
 
     async def deps(self, context: Context) -> Any:
         factory = self._plan.setup.deps
@@ -73,7 +111,9 @@ class Services:
 
     async def finish(self, ending: ev.RunEnded) -> ev.RunEnded:
         """Settle the workspace, once. A run whose declared artifacts cannot be kept has not completed."""
-        finished, self._finished = self._finished, True
+        finished, self._finished = self._finished or self.log.state.started.kind == "subagent", True
+        if self._subagents is not None:
+            await self._subagents.end()
         try:
             if not finished and (workspace := self._workspace()).files.exists():
                 await settle_workspace(self._home, self.log, workspace, completed=ending.status == "completed")
@@ -84,8 +124,10 @@ class Services:
         return ending
 
     def _workspace(self) -> Workspace:
+        """A subagent works on its parent's files."""
         started = self.log.state.started
-        return workspace_for(self._home, started.tenant, started.thread, started.effective)
+        thread = self._home.journal.run(str(started.parent)).thread if started.kind == "subagent" else started.thread
+        return workspace_for(self._home, started.tenant, thread, started.effective)
 
 
 class _Excerpts:

@@ -16,6 +16,7 @@ class ServerSettings(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, frozen=True, defer_build=True)
 
     models: list[str] = []  # Routes that callers may choose, besides the agent's own.
+    harnesses: list[Literal["native", "claude-code", "codex", "opencode"]] = []  # The same, for harnesses.
     cors_origins: list[str] = []
     requests_per_minute: PositiveInt = 1200
     webhook_url: Annotated[str, Field(pattern="^https?://")] | None = None

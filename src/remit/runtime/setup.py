@@ -11,8 +11,11 @@ from remit.core.messages import Model
 from remit.core.tool import Tool
 from remit.gate.authority import Authority
 from remit.gate.validate import Validator
+from remit.profiles.narrowing import SKILL, TASK
 from remit.profiles.profile import Profile, fields_of, remit_fields
-from remit.profiles.support import unsupported_fields
+from remit.profiles.receipt import route_asked_for
+from remit.profiles.resources import commands_of, pinned, subagents_of
+from remit.profiles.support import require_supported
 from remit.runtime.home import Home
 from remit.runtime.sandboxes.specs import reaches_out, spec_for
 from remit.runtime.spending import require_prices
@@ -20,6 +23,7 @@ from remit.sandbox.spec import Spec
 from remit.tools.memory import memory_tools
 from remit.tools.people import ASK_USER, SIGN_OFF, SUBMIT_PLAN
 from remit.tools.previews import with_preview
+from remit.tools.profile_tools import profile_tools
 from remit.tools.workspace import WORKSPACE_TOOLS, workspace_tools
 
 EFFECTIVE_VERSION = 1
@@ -62,9 +66,8 @@ class Plan:
         self.setup = setup
         self._home = home
         self._origin = setup.profile.origin if stored is None else stored.get("origin")
-        profile = setup.amended if stored is None else Profile(stored["profile"])
-        if unsupported := unsupported_fields(fields_of(profile)):
-            raise UsageError(f"Remit does not act on these profile fields: {', '.join(unsupported)}. Remove them.")
+        profile = pinned(setup.amended) if stored is None else Profile(stored["profile"])
+        require_supported(fields_of(profile))
         self.authority = authority_for(setup, profile, None if stored is None else stored["tools"])
         schema = self.authority.settings.output
         self.output_validator = None if schema is None else Validator(schema, "the output")
@@ -78,8 +81,14 @@ class Plan:
         """Fail, if it is going to, before anything is recorded."""
         own = {tool.spec.name.lower() for tool in self.setup.tools}
         granted = any(name in self.authority.granted and name not in own for name in WORKSPACE_TOOLS)
-        if granted or self.authority.settings.workspace.model_fields_set:
+        fields = self.authority.fields
+        if granted or self.authority.settings.workspace.model_fields_set or fields.hooks or fields.resources.files:
             self.sandbox_spec(tenant)
+        hooks = [hook for each in fields.hooks.values() for hook in each]
+        self._home.secrets.values(tenant, [value.key for hook in hooks for value in hook.env.values() if value.key])
+        commands_of(fields)
+        for route in filter(None, (subagent.model for subagent in subagents_of(fields).values())):
+            self._home.routes.open(route)
         if self.authority.settings.budget.usd is not None:
             require_prices(self.model)
         await self.model.prepare()
@@ -131,15 +140,18 @@ def authority_for(setup: Setup, profile: Profile, granted: Collection[str] | Non
 
 def builtin_tools(profile: Profile, sandbox: str) -> list[Tool]:
     in_sandbox = map(with_preview, workspace_tools(confined=sandbox != "none", reaches_out=reaches_out(profile)))
-    return [*in_sandbox, *memory_tools(remit_fields(profile).memory), ASK_USER, SIGN_OFF, SUBMIT_PLAN]
+    own = [*memory_tools(remit_fields(profile).memory), *profile_tools(fields_of(profile))]
+    return [*in_sandbox, *own, ASK_USER, SIGN_OFF, SUBMIT_PLAN]
 
 
 def _unhidden_builtins(setup: Setup, profile: Profile) -> list[Tool]:
     """A caller's own tool hides a built-in of the same name."""
     own = {tool.spec.name.lower() for tool in setup.tools}
-    if reserved := own & {ASK_USER.spec.name, SIGN_OFF.spec.name, SUBMIT_PLAN.spec.name}:
-        raise UsageError(f"The tool name {min(reserved)} is Remit's own. Rename your tool.")
     builtins = builtin_tools(profile, setup.sandbox)
+    if reserved := own & {
+        tool.spec.name for tool in builtins if tool.spec.waits_for or tool.spec.name in (TASK, SKILL)
+    }:
+        raise UsageError(f"The tool name {min(reserved)} is Remit's own. Rename your tool.")
     if unknown := {name.lower() for name in setup.builtins} - {tool.spec.name for tool in builtins}:
         names = ", ".join(tool.spec.name for tool in builtins if tool.spec.waits_for is None)
         raise UsageError(f"There is no built-in tool {min(unknown)!r}. They are: {names}.")
@@ -149,8 +161,8 @@ def _unhidden_builtins(setup: Setup, profile: Profile) -> list[Tool]:
 def _passed(setup: Setup, profile: Profile) -> list[str]:
     signs_off = setup.workflow is not None or remit_fields(profile).stop.review
     people = [ASK_USER, *[SIGN_OFF] * signs_off, *[SUBMIT_PLAN] * remit_fields(profile).plan]
-    return [*setup.builtins, *(tool.spec.name for tool in (*setup.tools, *people))]
+    return [*setup.builtins, TASK, SKILL, *(tool.spec.name for tool in (*setup.tools, *people))]
 
 
 def default_route(home: Home, profile: Profile) -> str:
-    return os.environ.get("REMIT_MODEL") or fields_of(profile).model.default or home.settings.model or "local"
+    return os.environ.get("REMIT_MODEL") or route_asked_for(fields_of(profile)) or home.settings.model or "local"

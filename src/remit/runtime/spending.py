@@ -52,7 +52,7 @@ def reserve(
     None means that other requests hold the money, and may give some back.
     """
     prices = [price for price in model.prices.values() if price is not None]
-    prompt, left = request.most_tokens, limit - state.committed_usd
+    prompt, left = request.most_tokens, limit - state.budgeted_usd
 
     def worst(output: int) -> Decimal:
         return max(price.ceiling(prompt, output) for price in prices)
@@ -69,4 +69,4 @@ def reserve(
 
 
 def out_of_money(state: RunState, limit: Decimal, why: str) -> RunError:
-    return exceeded("usd", f"has spent ${plain(state.spent_usd):f} of its ${limit:f}, and {why}")
+    return exceeded("usd", f"has spent ${plain(state.spent_usd + state.delegated_usd):f} of its ${limit:f}, and {why}")

@@ -11,7 +11,7 @@ APPROVAL_KINDS = ("approval", "sign_off", "plan")
 
 def summarize(state: RunState) -> dict[str, Any]:
     started, ended = state.started, state.ended
-    waits = list(state.open_waits.values())
+    waits = [each for wait in state.open_waits.values() for each in wait.opened.pending or [describe_wait(state, wait)]]
     cost = state.cost_usd if state.replies or state.cost_usd else None
     return {
         "id": state.id,
@@ -20,8 +20,8 @@ def summarize(state: RunState) -> dict[str, Any]:
         "profile": started.profile_digest,
         "failure": ended.failure.model_dump() if ended and ended.failure else None,
         "calls": [_call(call) for call in state.calls.values()],
-        "approvals": [describe_wait(state, wait) for wait in waits if wait.opened.kind in APPROVAL_KINDS],
-        "questions": [describe_wait(state, wait) for wait in waits if wait.opened.kind == "question"],
+        "approvals": [wait for wait in waits if wait["kind"] in APPROVAL_KINDS],
+        "questions": [wait for wait in waits if wait["kind"] == "question"],
         "usage": {
             "turns": state.replies,
             "input_tokens": state.input_tokens,
@@ -34,6 +34,7 @@ def summarize(state: RunState) -> dict[str, Any]:
         "thread": started.thread,
         "retry_of": started.retry_of,
         "artifacts": [{"name": a.name, "digest": a.blob, "size": a.size, "call": a.call} for a in state.artifacts],
+        "subagents": [{"id": s.run, "call": s.call, "status": s.status} for s in state.subagents.values()],
         "erased": False,
         **({"attestation": state.attestation.model_dump()} if state.attestation else {}),
     }
@@ -47,7 +48,7 @@ def summary_of(journal: Journal, run: str, tenant: str | None = None) -> dict[st
         gone = dict.fromkeys(("output", "profile", "failure", "effective_profile", "retry_of"))
         usage = dict.fromkeys(("turns", "input_tokens", "output_tokens", "cost_usd"))
         kept = {"id": run, "status": row.status, "tenant": row.tenant, "user": row.user, "thread": row.thread}
-        empty: dict[str, Any] = {name: [] for name in ("calls", "approvals", "questions", "artifacts")}
+        empty: dict[str, Any] = {name: [] for name in ("calls", "approvals", "questions", "artifacts", "subagents")}
         return kept | gone | empty | {"usage": usage, "erased": True}
 
 
@@ -75,7 +76,9 @@ def describe_wait(state: RunState, wait: Wait) -> dict[str, Any]:
 def pending_waits(journal: Journal, tenant: str | None = None) -> list[dict[str, Any]]:
     """Everything that waits for a person, oldest first."""
     states = map(journal.state, journal.runs_with_pending_waits(tenant))
-    return [describe_wait(state, wait) for state in states for wait in state.open_waits.values()]
+    return [
+        describe_wait(state, wait) for state in states for wait in state.open_waits.values() if not wait.opened.subagent
+    ]
 
 
 def list_runs(journal: Journal, limit: int, **filters: str | None) -> list[dict[str, Any]]:

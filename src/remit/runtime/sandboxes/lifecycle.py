@@ -11,9 +11,10 @@ from remit.core.errors import ConflictError, UsageError
 from remit.core.ids import iso_time, new_id, now_ms
 from remit.core.transitions import ENDED
 from remit.profiles.difference import differences
-from remit.profiles.profile import Profile, fields_of
+from remit.profiles.profile import Profile, amended, fields_of
 from remit.profiles.references import ProfileRef, as_profile
-from remit.profiles.support import unsupported_fields
+from remit.profiles.resources import pinned
+from remit.profiles.support import require_supported
 from remit.runtime.catalog import Catalog
 from remit.runtime.home import Home, StrPath
 from remit.runtime.sandboxes.cleanup import collect_when_due, record_cleanup
@@ -36,12 +37,13 @@ def new_record(
     mounts: Sequence[StrPath],
     allow: Sequence[str] = (),
     download: Sequence[str] = (),
+    harness: str | None = None,
 ) -> Record:
     authored = as_profile(profile, Catalog(home.journal, tenant, local_user()).find)
-    if unsupported := unsupported_fields(fields_of(authored)):
-        raise UsageError(f"Remit does not act on these profile fields: {', '.join(unsupported)}. Remove them.")
     if fields_of(authored).confidential is not None:
         raise UsageError("A sandbox's own commands are not attested. Give the confidential profile to a run instead.")
+    chosen = amended(authored, harness=harness)
+    require_supported(fields_of(chosen))
     is_file = isinstance(profile, str | os.PathLike) and os.path.isfile(profile)
     return Record(
         id=new_id("sbx"),
@@ -51,7 +53,7 @@ def new_record(
         mounts=absolute_mounts(mounts),
         profile=None if profile is None else authored.to_dict(),
         profile_file=os.path.abspath(str(profile)) if is_file else None,
-        effective=with_hosts(authored, allow, download).to_dict(),
+        effective=with_hosts(pinned(chosen), allow, download).to_dict(),
         materialized_at=iso_time(now_ms()),
     )
 

@@ -19,6 +19,10 @@ def upload(path: str, data: bytes) -> None:
     _put(path, data)
 
 
+def set_mode(path: str, mode: int) -> None:
+    Path(path).chmod(mode)
+
+
 def read(path: str, offset: int = 1, limit: int = 2000) -> str:
     lines = _text_of(path)[0].splitlines(keepends=True)
     left = len(lines) - (offset - 1 + limit)
@@ -87,4 +91,4 @@ def _put(path: str, data: bytes) -> None:
     Path(path).write_bytes(data)
 
 
-OPERATIONS: dict[str, Any] = {f.__name__: f for f in (download, upload, read, write, edit, glob, grep)}
+OPERATIONS: dict[str, Any] = {f.__name__: f for f in (download, upload, set_mode, read, write, edit, glob, grep)}

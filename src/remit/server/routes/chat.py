@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Header, Query, Request, Response
 from pydantic import BaseModel, ConfigDict, Field
 
-from remit.app import chat
+from remit.app import catalog, chat
 from remit.app.identity import Identity
 from remit.app.service import Choices, Service
 from remit.app.uploads import MAX_ATTACHMENTS
@@ -25,6 +25,8 @@ Id = Annotated[str, Field(pattern=r"^[\w-]{1,100}$")]
 class Turn(Body):
     content: Annotated[str, Field(min_length=1)]
     attachments: Annotated[list[Id], Field(max_length=MAX_ATTACHMENTS)] = []
+    profile: str | None = None
+    harness: str | None = None
     model: str | None = None
     effort: Effort | None = None
     plan: bool = False
@@ -36,7 +38,7 @@ def add_routes(router: APIRouter, service: Service, access: Access) -> None:
     @router.get("/v1/choices")
     async def choices(who: Identity = member) -> dict[str, list[str]]:
         """What a turn may choose from. The first of each is the default."""
-        return service.choices()
+        return catalog.choices(service, who)
 
     @router.post("/v1/threads", status_code=201)
     async def create_thread(who: Identity = member) -> dict[str, str]:
@@ -61,9 +63,11 @@ def add_routes(router: APIRouter, service: Service, access: Access) -> None:
     ) -> Any:
         """Answers once the run is durable. A retry with the same `Idempotency-Key` is the same turn."""
         chat.find_thread(service, who, thread)
-        choices = Choices(turn.model, turn.effort, turn.plan)
+        choices = Choices(turn.model, turn.effort, turn.plan, turn.harness)
         return service.summary(
-            await chat.send(service, who, thread, turn.content, idempotency_key, turn.attachments, choices)
+            await chat.send(
+                service, who, thread, turn.content, idempotency_key, turn.attachments, choices, turn.profile
+            )
         )
 
     @router.post("/v1/uploads", status_code=201)
