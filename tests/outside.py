@@ -7,13 +7,17 @@ from support import ROOT
 
 
 def python_tool(name, version):
+    return python_environment(name, version) / name
+
+
+def python_environment(name, version, extras=""):
     """Its own environment, since its pins are not Remit's."""
     folder = ROOT / f".venv-{name}-{version}"
     if not (folder / "ready").exists():
         subprocess.run([sys.executable, "-m", "venv", folder], check=True)
-        subprocess.run([folder / "bin/pip", "install", "--quiet", f"{name}=={version}"], check=True)
+        subprocess.run([folder / "bin/pip", "install", "--quiet", f"{name}{extras}=={version}"], check=True)
         (folder / "ready").touch()
-    return folder / "bin" / name
+    return folder / "bin"
 
 
 def node_packages(label, *packages):

@@ -14,8 +14,9 @@ from remit.tools.files import load_tools
 
 
 class NotPortableError(UsageError):
-    def __init__(self, run: str) -> None:
-        super().__init__(f"{run} uses the code of the program that started it. Call .resume({run!r}) there.")
+    def __init__(self, run: str, step: str | None = None) -> None:
+        step = step or f"Call .resume({run!r}) there."
+        super().__init__(f"{run} uses the code of the program that started it. {step}")
 
 
 def setup_for(state: RunState) -> Setup:
@@ -24,6 +25,8 @@ def setup_for(state: RunState) -> Setup:
         raise UsageError(f"{state.id} records a sandbox's commands, and cannot go on. Use `remit sandbox exec`.")
     if state.started.kind == "mission":
         return _mission_setup(state)
+    if state.started.kind == "call":
+        raise NotPortableError(state.id, "It goes on when that program sends the same call again.")
     if not launch.portable:
         raise NotPortableError(state.id)
     if launch.workflow is None:

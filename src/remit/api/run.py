@@ -67,6 +67,7 @@ class Call:
     status: CallStatus
     result: Any
     _journal: Journal = field(repr=False, compare=False)
+    boundary: str | None = None  # For a call that ran and failed: `tool`, or `external` if a service refused it.
 
     def resolve(self, *, done: bool, by: str | None = None, roles: Sequence[str] = (), force: bool = False) -> None:
         """Say whether a call in doubt took effect. If not, it runs again; `force` overrules a live old driver."""

@@ -11,19 +11,24 @@ from remit.app.side_channel import SIDE_TOOLS
 from remit.core.canonical import check_strict, digest
 from remit.core.errors import ConflictError, NotFoundError, UsageError
 from remit.core.ids import now_ms
-from remit.core.tool import ToolSpec
+from remit.core.tool import ToolSpec, wire_name
 from remit.journal.schema import runs
 from remit.runtime.one_call import as_one_call, outcome_of
+from remit.runtime.runs import with_outside_tools
+from remit.runtime.setup import authority_for
 
 TURN_TOKEN_SECONDS = 900
 _LABELS_LAST_MS = 86_400_000
 
 
-def offered(service: Service, who: Identity) -> list[ToolSpec]:
-    """A turn's token reaches only the side channel. Tools that need a conversation's files are not offered."""
-    own = {tool.spec.name for tool in service.setup.tools}
-    specs = [tool.spec for tool in service.plan.authority.offered if tool.spec.waits_for is None]
-    return [spec for spec in specs if spec.name in own and (spec.name in SIDE_TOOLS) == (who.run is not None)]
+async def offered(service: Service, who: Identity) -> list[ToolSpec]:
+    """A turn's token reaches only the side channel. Built-in tools that keep files need a named sandbox."""
+    setup = await with_outside_tools(service.home, service.setup, service.setup.amended, who.tenant)
+    authority = service.plan.authority if setup is service.setup else authority_for(setup, setup.amended)
+    stateless = {"webfetch", *(tool.spec.name for tool in (*setup.tools, *setup.outside))}
+    specs = [tool.spec for tool in authority.offered if tool.spec.waits_for is None]
+    specs = [spec for spec in specs if spec.name in stateless or setup.sandbox_id is not None]
+    return [spec for spec in specs if (spec.name in SIDE_TOOLS) == (who.run is not None)]
 
 
 def turn_token(service: Service, who: Identity, run: str) -> str:
@@ -36,13 +41,14 @@ def turn_token(service: Service, who: Identity, run: str) -> str:
 
 async def dispatch(service: Service, who: Identity, tool: str, arguments: dict[str, Any]) -> dict[str, Any]:
     """A call that had to wait is not proposed again: sending it again collects its outcome, once."""
-    if tool not in {spec.name for spec in offered(service, who)}:
-        raise NotFoundError(f"There is no tool {tool!r:.100} for this token. GET /v1/tools lists them.")
+    names = [spec.name for spec in await offered(service, who) if tool in (spec.name, wire_name(spec.name))]
+    if not names:
+        raise NotFoundError(f"There is no tool {tool!r:.100} for this caller. List the tools to see which there are.")
     try:
-        check_strict(wanted := {"tool": tool, "arguments": arguments})
+        check_strict(wanted := {"tool": names[0], "arguments": arguments})
     except ValueError as error:
         raise UsageError(f"The arguments are not I-JSON: {error}.") from None
-    journal, key = service.journal, digest([who.run, wanted])
+    journal, key = service.journal, digest([who.run, service.setup.amended.digest, service.setup.sandbox_id, wanted])
     waited = journal.runs(1, tenant=who.tenant, user=who.user, kind="call", request=key)
     if waited:
         run = waited[0].id

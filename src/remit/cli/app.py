@@ -18,6 +18,7 @@ from remit.cli import (
     sandboxes,
     secrets,
     serving,
+    tools,
 )
 
 app = typer.Typer(
@@ -51,6 +52,7 @@ for command in (
     models.models,
     serving.serve,
     serving.worker,
+    tools.mcp,
     doctor.doctor,
 ):
     app.command()(command)
@@ -60,4 +62,5 @@ app.add_typer(memory.app, name="memory")
 app.add_typer(missions.app, name="mission")
 app.add_typer(sandboxes.app, name="sandbox")
 app.add_typer(secrets.app, name="secret")
+app.add_typer(tools.app, name="tools")
 app.add_typer(serving.tokens, name="token")

@@ -23,17 +23,24 @@ def check(
     as_json: Json = False,
 ) -> None:
     """Check a policy against the tools' schemas."""
+    from remit.core.threads import run_blocking
     from remit.gate.policy import PolicyError
     from remit.profiles.profile import amended, read_text_file
-    from remit.runtime.setup import Setup, authority_for
+    from remit.runtime.home import Home
+    from remit.runtime.runs import with_outside_tools
+    from remit.runtime.setup import Setup, authority_for, has_outside_tools
+    from remit.runtime.start import DEFAULT_TENANT
     from remit.tools.files import load_tools
     from remit.tools.workspace import WORKSPACE_TOOLS
 
     authored, own = load_profile(profile), load_tools(tools.resolve()) if tools else []
     effective = amended(authored, policy=read_text_file(file, "policy"))
+    setup = Setup(authored, effective, own, () if profile else WORKSPACE_TOOLS)
+    if has_outside_tools(effective):
+        setup = run_blocking(with_outside_tools(Home(), setup, effective, DEFAULT_TENANT))
     mistakes: list[str] = []
     try:
-        authority_for(Setup(authored, effective, own, () if profile else WORKSPACE_TOOLS), effective)
+        authority_for(setup, effective)
     except PolicyError as error:
         mistakes = error.mistakes
     if as_json:

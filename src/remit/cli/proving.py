@@ -14,18 +14,20 @@ from remit.core.errors import UsageError
 
 def key(
     every: Annotated[bool, Option("--all", help="Every key that has ever sealed a run here.")] = False,
+    intents: Annotated[bool, Option("--intents", help="The key that signs intents instead.")] = False,
     rotate: Annotated[bool, Option("--rotate", help="First replace the signing keys.")] = False,
     as_json: Json = False,
 ) -> None:
     """Print the public key that verifies this home's bundles, as PEM."""
-    from remit.journal.keys import to_pem
+    from remit.journal.keys import Purpose, to_pem
     from remit.runtime.home import Home
 
     keys = Home().journal.keys
     if rotate:
         keys.rotate()
-    current = keys.signing_key("seal")
-    pem = "".join(map(to_pem, keys.public_keys("seal").values() if every else [current.public]))
+    purpose: Purpose = "intent" if intents else "seal"
+    current = keys.signing_key(purpose)
+    pem = "".join(map(to_pem, keys.public_keys(purpose).values() if every else [current.public]))
     print_json({"id": current.id, "pem": pem}) if as_json else say(pem, end="")
 
 

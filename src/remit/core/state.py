@@ -40,6 +40,7 @@ class Call:
     result: Any = None
     blob: str | None = None
     trust: Trust = "control"
+    boundary: str | None = None  # Where it failed, if it ran and did.
     edited_into: "Call | None" = None
 
     @property
@@ -241,6 +242,7 @@ class RunState:
         require(self.wait_on(call) is None, f"{call.id} is waiting for a person")
         self._move(call, event.status)
         call.result, call.blob, call.trust = event.result, event.blob, event.trust
+        call.boundary = event.boundary if event.status == "failed" else None
         self.untrusted |= event.trust == "untrusted"
         self.confidential |= event.confidential
 

@@ -95,8 +95,8 @@ class Tool:
     invoke: Callable[[dict[str, Any], Invocation], Awaitable[Any]]
     reconcile: Callable[[dict[str, Any], Invocation], Awaitable[Reconciled | None]] | None = None
     preview: Callable[[dict[str, Any], Invocation], Awaitable[Any]] | None = None
-    # Further claims for the intent, such as the request that these arguments make. It does no I/O.
-    claims: Callable[[dict[str, Any]], dict[str, Any]] | None = None
+    # Further claims for the intent, from the arguments and the idempotency key. It does no I/O.
+    claims: Callable[[dict[str, Any], str], dict[str, Any]] | None = None
 
 
 @lru_cache(4096)

@@ -41,7 +41,7 @@ def sign(
         "exp": issued + LIFETIME_SECONDS,
     }
     if tool.claims is not None:
-        claims = tool.claims(call.arguments) | claims
+        claims = tool.claims(call.arguments, call.id) | claims
     return CallStarted(
         call=call.id,
         intent=issuer.issue(claims),

@@ -12,8 +12,6 @@ def unsupported_fields(profile: AgentProfile) -> list[str]:
     """A run would be another thing without these, so it is refused."""
     asked = {
         "harness": profile.harness not in (None, NATIVE),
-        "mcp": profile.mcp,
-        "connections": profile.connections,
         "confidential.sealed": profile.confidential and profile.confidential.sealed,
         "confidential.tee": profile.confidential and profile.confidential.tee == "phala-dstack",
         "resources.tools": profile.resources.tools,

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -17,9 +17,9 @@ from remit.profiles.profile import Profile, amended
 from remit.runtime.driver import Driver, end_run
 from remit.runtime.erase import sweep_if_due
 from remit.runtime.family import children_of, leader_of, wake_parent
-from remit.runtime.home import Home
-from remit.runtime.setup import Plan, Setup, placed_as
-from remit.runtime.start import Order, start_run
+from remit.runtime.home import Home, StrPath
+from remit.runtime.setup import Plan, Setup, has_outside_tools, placed_as
+from remit.runtime.start import DEFAULT_TENANT, Order, start_run
 
 _CANCEL_WAIT_SECONDS = 15
 _MOST_STEPS = 1000
@@ -34,12 +34,12 @@ class Observer:
 
 
 async def start(home: Home, setup: Setup, order: Order, observer: Observer) -> RunState:
-    return await start_planned(home, Plan(home, setup), order, observer)
+    return await start_planned(home, await _first_plan(home, setup, order), order, observer)
 
 
 async def enqueue(home: Home, setup: Setup, order: Order) -> str:
     """Record a run and leave it for a driver to take up."""
-    plan = Plan(home, setup)
+    plan = await _first_plan(home, setup, order)
     try:
         log = await start_run(home, plan, order)
     finally:
@@ -60,7 +60,7 @@ async def resume_planned(home: Home, given: Setup | Plan, run: str, observer: Ob
     try:
         if log.state.status in ENDED:
             return log.state
-        plan = given if isinstance(given, Plan) else _plan_for(home, given, log.state, log.state.effective)
+        plan = given if isinstance(given, Plan) else await _plan_for(home, given, log.state, log.state.effective)
         home.secrets.mask_all()
         await plan.prepare(log.state.started.tenant)
         return await _drive(home, plan, log, observer, resumed=True)
@@ -88,7 +88,7 @@ async def retry(
         raise ConflictError(f"The thread has gone on since {run}. Retry its last run, which `remit runs` shows.")
     profile = amended(Profile(state.effective["profile"]), budget=budget)
     setup = replace(setup, profile=Profile(started.profile))
-    plan = _plan_for(home, setup, state, state.effective | {"profile": profile.to_dict()})
+    plan = await _plan_for(home, setup, state, state.effective | {"profile": profile.to_dict()})
     arguments = started.input if started.kind == "workflow" else None
     order = Order(
         arguments,
@@ -149,10 +149,27 @@ async def cancel_children(home: Home, state: RunState, by: str) -> None:
             await _cancel(home, child, by)
 
 
-def _plan_for(home: Home, setup: Setup, state: RunState, effective: dict[str, Any]) -> Plan:
+async def with_outside_tools(
+    home: Home, setup: Setup, profile: Profile, tenant: str, inputs: Sequence[StrPath] = ()
+) -> Setup:
+    if not has_outside_tools(profile):
+        return setup
+    from remit.runtime.outside import Outside
+
+    return await Outside(home, setup, profile, tenant, inputs).added()
+
+
+async def _first_plan(home: Home, setup: Setup, order: Order) -> Plan:
+    return Plan(home, await with_outside_tools(home, setup, setup.amended, order.tenant or DEFAULT_TENANT, order.inputs))
+
+
+async def _plan_for(home: Home, setup: Setup, state: RunState, effective: dict[str, Any]) -> Plan:
     if setup.kind != state.started.kind:
         raise UsageError(f"{state.id} was started by another kind of program ({state.started.kind}). Use that one.")
-    plan = Plan(home, placed_as(setup, effective), effective, state.started.launch.model)
+    setup = await with_outside_tools(
+        home, placed_as(setup, effective), Profile(effective["profile"]), state.started.tenant
+    )
+    plan = Plan(home, setup, effective, state.started.launch.model)
     if missing := [name for name in effective["tools"] if plan.authority.tool(name) is None]:
         raise UsageError(f"{state.id} was granted {', '.join(missing)}. Pass the same tools again, or cancel the run.")
     return plan

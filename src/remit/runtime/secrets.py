@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import Connection, Row, select
+from sqlalchemy import Connection, Executable, Row, select
 
 from remit.core.canonical import clean_text
 from remit.core.errors import NotFoundError, StorageError, UsageError
@@ -47,6 +47,29 @@ class Secrets:
         if not self._journal.database.write(lambda connection: connection.execute(removal).rowcount):
             raise NotFoundError(f"There is no secret {name}. `remit secret list` shows the names.")
 
+    def find(self, tenant: str, name: str) -> str | None:
+        row = self._row(tenant, name)
+        return None if row is None else self._open(row)
+
+    def swap(self, tenant: str, name: str, expected: str | None, value: str | None) -> bool:
+        """Replace a token that a server has renewed, unless someone else has. None stands for no secret."""
+        row = self._row(tenant, name)
+        if (row and self._open(row)) != expected:
+            return False
+        as_read = {"tenant": tenant, "name": name, "value": row and row.value}
+        change: Executable = secrets.delete().filter_by(**as_read)
+        if value is not None:
+            self._journal.masker.add(name, value)
+            stored = field_cipher(self._keys).encrypt(value.encode(), ("secrets", tenant, name))
+            new = as_read | {"value": stored, "set_at": now_ms()}
+            change = secrets.insert().values(new) if row is None else secrets.update().filter_by(**as_read).values(new)
+
+        def apply(connection: Connection) -> bool:
+            taken = row is None and connection.scalar(select(secrets.c.name).filter_by(tenant=tenant, name=name))
+            return not taken and connection.execute(change).rowcount != 0
+
+        return self._journal.database.write(apply)
+
     def describe(self, tenant: str) -> list[dict[str, str]]:
         return [{"name": row.name, "set_at": iso_time(row.set_at)} for row in self._rows() if row.tenant == tenant]
 
@@ -79,6 +102,10 @@ class Secrets:
         value = field_cipher(self._keys).decrypt(row.value, ("secrets", row.tenant, row.name)).decode()
         self._journal.masker.add(row.name, value)
         return value
+
+    def _row(self, tenant: str, name: str) -> Row[Any] | None:
+        with self._journal.database.read() as connection:
+            return connection.execute(_ALL.filter_by(tenant=tenant, name=name)).first()
 
     def _rows(self) -> Sequence[Row[Any]]:
         with self._journal.database.read() as connection:

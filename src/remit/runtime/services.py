@@ -21,6 +21,7 @@ from remit.sandbox.output import shorten
 from remit.sandbox.session import Session
 from remit.sandbox.workspace import Workspace
 from remit.tools.context import Context
+from remit.tools.reach import Reach
 
 if TYPE_CHECKING:
     from remit.runtime.hooks import Hooks
@@ -37,6 +38,7 @@ class Services:
         self._deps: list[Any] = []
         self._sandbox: Session | None = None
         self._held: FolderLock | None = None
+        self._reach: Reach | None = None
         self._finished = False
         self._making = asyncio.Lock()
         self.relatives: list[RunState] = []
@@ -83,7 +85,7 @@ class Services:
     async def sandbox(self) -> Session:
         async with self._making:
             if self._sandbox is None or not self._sandbox.alive:
-                await self.close()
+                await self._close_sandbox()
                 spec, workspace = self._plan.sandbox_spec(self.log.state.started.tenant), self._workspace()
                 self._held = workspace.hold()
                 claim(workspace, self.log.run)
@@ -94,6 +96,19 @@ class Services:
     def home(self) -> Home:
         return self._home
 
+    @property
+    def reach(self) -> Reach:
+        def claimed() -> Workspace:
+            with (workspace := self._workspace()).hold():
+                claim(workspace, self.log.run)
+            return workspace
+
+        if self._reach is None:
+            home, plan, tenant = self._home, self._plan, self.log.state.started.tenant
+            lent = (home.secrets, home.journal.masker, self.log, lambda: plan.sandbox_spec(tenant), claimed)
+            self._reach = Reach(tenant, plan.authority.profile, *lent)
+        return self._reach
+
     async def save_artifact(self, call: str, name: str, data: bytes) -> str:
         blob = self.log.put_blob(data)
         self.log.stage(ev.ArtifactStored(name=clean_text(name), blob=blob, size=len(data), call=call))
@@ -103,6 +118,11 @@ class Services:
         return self.log.journal.blobs.get(self.log.state.started.tenant, digest)
 
     async def close(self) -> None:
+        if self._reach is not None:
+            await self._reach.aclose()
+        await self._close_sandbox()
+
+    async def _close_sandbox(self) -> None:
         sandbox, self._sandbox = self._sandbox, None
         if sandbox is not None:
             await sandbox.close()

@@ -10,6 +10,7 @@ from remit.core.errors import UsageError
 from remit.models.config import RoutingSettings
 from remit.profiles.mistakes import list_mistakes
 from remit.profiles.profile import read_text_file
+from remit.tools.connections.settings import Connection
 
 
 class ServerSettings(BaseModel):
@@ -37,6 +38,7 @@ class AttestationSettings(BaseModel):
 class Settings(RoutingSettings):
     server: ServerSettings = Field(default_factory=ServerSettings.model_construct)
     attestation: AttestationSettings = Field(default_factory=AttestationSettings.model_construct)
+    connections: dict[str, Connection] = Field(default_factory=dict)
     model: str | None = None
     retention_days: PositiveFloat | None = None
     otel: bool = False

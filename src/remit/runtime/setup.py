@@ -24,6 +24,7 @@ from remit.tools.memory import memory_tools
 from remit.tools.people import ASK_USER, SIGN_OFF, SUBMIT_PLAN
 from remit.tools.previews import with_preview
 from remit.tools.profile_tools import profile_tools
+from remit.tools.web.specs import WEB_TOOLS
 from remit.tools.workspace import WORKSPACE_TOOLS, workspace_tools
 
 EFFECTIVE_VERSION = 1
@@ -54,6 +55,7 @@ class Setup:
     # Drives the run in place of the agent loop. It is called with the log, the plan, the gate and a text callback.
     engine: Callable[..., Engine] | None = None
     kind: RunKind = "agent"
+    outside: Sequence[Tool] = ()  # From the profile's MCP servers and connections, once they have been looked up.
 
 
 class Plan:
@@ -134,14 +136,18 @@ def placed_as(setup: Setup, effective: dict[str, Any]) -> Setup:
 
 
 def authority_for(setup: Setup, profile: Profile, granted: Collection[str] | None = None) -> Authority:
-    available = [*setup.tools, *_unhidden_builtins(setup, profile)]
+    available = [*setup.tools, *setup.outside, *_unhidden_builtins(setup, profile)]
     return Authority(profile, available, _passed(setup, profile) if granted is None else granted)
+
+
+def has_outside_tools(profile: Profile) -> bool:
+    return bool(fields_of(profile).mcp or fields_of(profile).connections)
 
 
 def builtin_tools(profile: Profile, sandbox: str) -> list[Tool]:
     in_sandbox = map(with_preview, workspace_tools(confined=sandbox != "none", reaches_out=reaches_out(profile)))
     own = [*memory_tools(remit_fields(profile).memory), *profile_tools(fields_of(profile))]
-    return [*in_sandbox, *own, ASK_USER, SIGN_OFF, SUBMIT_PLAN]
+    return [*in_sandbox, *WEB_TOOLS, *own, ASK_USER, SIGN_OFF, SUBMIT_PLAN]
 
 
 def _unhidden_builtins(setup: Setup, profile: Profile) -> list[Tool]:
@@ -161,7 +167,7 @@ def _unhidden_builtins(setup: Setup, profile: Profile) -> list[Tool]:
 def _passed(setup: Setup, profile: Profile) -> list[str]:
     signs_off = setup.workflow is not None or remit_fields(profile).stop.review
     people = [ASK_USER, *[SIGN_OFF] * signs_off, *[SUBMIT_PLAN] * remit_fields(profile).plan]
-    return [*setup.builtins, TASK, SKILL, *(tool.spec.name for tool in (*setup.tools, *people))]
+    return [*setup.builtins, TASK, SKILL, *(tool.spec.name for tool in (*setup.tools, *setup.outside, *people))]
 
 
 def default_route(home: Home, profile: Profile) -> str:

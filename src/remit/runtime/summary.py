@@ -90,4 +90,5 @@ def list_runs(journal: Journal, limit: int, **filters: str | None) -> list[dict[
 
 
 def _call(call: Call) -> dict[str, Any]:
-    return {"id": call.id, "tool": call.tool, "arguments": call.arguments, "status": call.status, "result": call.result}
+    told = {"id": call.id, "tool": call.tool, "arguments": call.arguments, "status": call.status, "result": call.result}
+    return told | {"boundary": call.boundary} if call.boundary else told

@@ -1,5 +1,6 @@
 """Tools over plain HTTP and MCP, and turns over AG-UI."""
 
+import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any
@@ -7,20 +8,20 @@ from typing import Any
 from ag_ui.core import RunAgentInput
 from ag_ui.encoder import EventEncoder
 from fastapi import APIRouter, Request, Response
-from mcp import types
-from mcp.server.lowlevel import Server
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from starlette.types import Receive, Scope, Send
 
 from remit.app import ag_ui, dispatch
 from remit.app.identity import Identity
+from remit.app.mcp_server import mcp_server
 from remit.app.service import Service
-from remit.core.errors import RemitError
-from remit.core.results import as_text
+from remit.core.errors import ForbiddenError
 from remit.core.threads import in_thread
 from remit.server.access import Access
 from remit.server.problems import GuardedRoute
 from remit.server.streams import EVENT_STREAM, event_stream
+
+_LOOPBACK = re.compile(r"https?://(localhost|127\.0\.0\.1|\[::1\])(:\d+)?")
 
 
 def add_routes(router: APIRouter, service: Service, access: Access) -> None:
@@ -34,7 +35,7 @@ def add_routes(router: APIRouter, service: Service, access: Access) -> None:
 
     @router.get("/v1/tools")
     async def tools(who: Identity = caller) -> Any:
-        return [spec.definition() for spec in dispatch.offered(service, who)]
+        return [spec.definition() for spec in await dispatch.offered(service, who)]
 
     @router.post("/v1/tools/{tool}")
     async def call_tool(tool: str, arguments: dict[str, Any], who: Identity = caller) -> Any:
@@ -61,22 +62,7 @@ class _Delegated(Response):
 
 
 def _mcp_router(service: Service, caller: Any) -> APIRouter:
-    async def list_tools(context: Any, params: object) -> types.ListToolsResult:
-        specs = dispatch.offered(service, context.request.state.who)
-        return types.ListToolsResult(
-            tools=[types.Tool(name=spec.name, description=spec.description, input_schema=spec.schema) for spec in specs]
-        )
-
-    async def call_tool(context: Any, params: types.CallToolRequestParams) -> types.CallToolResult:
-        try:
-            outcome = await dispatch.dispatch(service, context.request.state.who, params.name, params.arguments or {})
-        except RemitError as error:
-            outcome = {"ok": False, "code": "invalid", "message": str(error)}
-        text = as_text(outcome["result"] if outcome["ok"] else outcome["message"])
-        content: list[Any] = [types.TextContent(type="text", text=text)]
-        return types.CallToolResult(content=content, structured_content=outcome, is_error=not outcome["ok"])
-
-    server = Server("remit", on_list_tools=list_tools, on_call_tool=call_tool)
+    server = mcp_server(service, lambda context: context.request.state.who)
     managers: list[StreamableHTTPSessionManager] = []
 
     @asynccontextmanager
@@ -89,6 +75,9 @@ def _mcp_router(service: Service, caller: Any) -> APIRouter:
 
     @router.post("/mcp", include_in_schema=False)
     async def mcp(request: Request, who: Identity = caller) -> Response:
+        origin = request.headers.get("origin")  # MCP requires this check, against DNS rebinding.
+        if origin is not None and origin not in service.settings.cors_origins and not _LOOPBACK.fullmatch(origin):
+            raise ForbiddenError("Pages of this origin may not use /mcp. Add it to server.cors_origins.")
         request.state.who = who
         return _Delegated(managers[0])
 

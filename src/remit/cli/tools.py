@@ -1,0 +1,142 @@
+"""`remit tools` and `remit mcp`."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from remit.cli.options import By, Json, Mounts, SandboxName
+from remit.cli.output import print_json, print_table, say
+from remit.cli.profiles import load_profile
+from remit.core.errors import UsageError, needs_extra
+
+if TYPE_CHECKING:
+    from remit.runtime.outside import Outside
+
+app = typer.Typer(help="Review the tools of a profile's MCP servers and connections.", no_args_is_help=True)
+ProfileRef = Annotated[str, Option(metavar="REF", help="The profile that names the servers and connections.")]
+Tenant = Annotated[str, Option(help="Whose secrets and grants are used.")]
+
+
+def mcp(
+    profile: Annotated[str | None, Option(metavar="REF", help="The profile whose tools are offered.")] = None,
+    tools: Annotated[Path | None, Option(metavar="FILE.py", help="A file of @remit.tool functions.")] = None,
+    policy: Annotated[Path | None, Option(metavar="FILE", help="Cedar rules, added to the profile's.")] = None,
+    sandbox: SandboxName = "auto",
+    sandbox_id: Annotated[str | None, Option(metavar="ID", help="Work in this sandbox's files.")] = None,
+    mounts: Mounts = None,
+) -> None:
+    """Offer a profile's tools to another agent, over MCP on standard input and output."""
+    import asyncio
+    from contextlib import redirect_stdout
+
+    with needs_extra("mcp", "`remit mcp`"):
+        from remit.app.mcp_server import own_sandbox, serve_stdio
+    from remit.app.identity import Identity
+    from remit.profiles.profile import amended, read_text_file
+    from remit.runtime.home import Home
+    from remit.runtime.sandboxes.placing import inside
+    from remit.runtime.sandboxes.registry import find_box
+    from remit.runtime.sandboxes.specs import absolute_mounts
+    from remit.runtime.setup import Setup
+    from remit.runtime.start import DEFAULT_TENANT, local_user
+    from remit.tools.files import load_tools
+
+    if profile is None and tools is None:
+        raise UsageError("There is nothing to offer. Pass --profile, --tools or both.")
+    home, authored = Home(), load_profile(profile)
+    with redirect_stdout(sys.stderr):  # Standard output is the protocol's.
+        own = load_tools(tools.resolve()) if tools else []
+    effective = amended(authored, policy=read_text_file(policy, "policy") if policy else None)
+    setup = Setup(authored, effective, own, sandbox=sandbox, mounts=absolute_mounts(mounts or ()))
+    box = find_box(home, DEFAULT_TENANT, sandbox_id) if sandbox_id else own_sandbox(home, DEFAULT_TENANT, setup)
+    setup = setup if box is None else inside(setup, box.require_ready())
+    asyncio.run(serve_stdio(home, setup, Identity(DEFAULT_TENANT, local_user())))
+
+
+@app.command("list")
+def list_tools(
+    profile: ProfileRef,
+    tenant: Tenant = "default",
+    sandbox: SandboxName = "auto",
+    mounts: Mounts = None,
+    as_json: Json = False,
+) -> None:
+    """Ask each source for its tools, and show what differs from what was granted."""
+    import asyncio
+
+    rows = asyncio.run(_outside(profile, tenant, sandbox, mounts).review())
+    print_json(rows) if as_json else _show(rows)
+
+
+@app.command()
+def grant(
+    profile: ProfileRef,
+    names: Annotated[list[str] | None, Argument(metavar="[TOOL]...", help="Only these.")] = None,
+    tenant: Tenant = "default",
+    sandbox: SandboxName = "auto",
+    mounts: Mounts = None,
+    by: By = None,
+    as_json: Json = False,
+) -> None:
+    """Accept the tools as their sources define them now."""
+    import asyncio
+
+    from remit.runtime.decisions import person
+
+    rows = asyncio.run(_outside(profile, tenant, sandbox, mounts).review(person(by), names or ()))
+    if as_json:
+        print_json(rows)
+        return
+    _show(changed := [row for row in rows if row["state"] != "granted"])
+    say(f"Accepted {len(changed)} change(s).", progress=True)
+
+
+@app.command()
+def login(
+    server: Annotated[str, Argument(help="Its name under the profile's `mcp`.")],
+    profile: ProfileRef,
+    scopes: Annotated[list[str] | None, Option("--scope", help="Also ask for this, as a tool has demanded.")] = None,
+    tenant: Tenant = "default",
+) -> None:
+    """Sign in to a remote MCP server, in your browser."""
+    import asyncio
+
+    with needs_extra("mcp", "Signing in"):
+        from remit.tools.mcp.sign_in import sign_in
+    from remit.profiles.profile import fields_of
+    from remit.runtime.home import Home
+    from remit.runtime.start import check_name
+
+    entry = fields_of(load_profile(profile)).mcp.get(server)
+    if entry is None or entry.url is None:
+        raise UsageError(f"The profile has no MCP server {server} with a url. Check the name.")
+    asyncio.run(sign_in(Home().secrets, check_name(tenant, "tenant"), entry.url, scopes or ()))
+    say(f"Signed in to {server}.", progress=True)
+
+
+def _outside(profile: str, tenant: str, sandbox: str, mounts: list[Path] | None) -> "Outside":
+    from remit.runtime.home import Home
+    from remit.runtime.outside import Outside
+    from remit.runtime.sandboxes.specs import absolute_mounts
+    from remit.runtime.setup import Setup
+    from remit.runtime.start import check_name
+
+    authored = load_profile(profile)
+    setup = Setup(authored, authored, sandbox=sandbox, mounts=absolute_mounts(mounts or ()))
+    return Outside(Home(), setup, authored, check_name(tenant, "tenant"))
+
+
+def _show(rows: list[dict[str, Any]]) -> None:
+    import difflib
+    import json
+
+    if rows:
+        cells = ([row["name"], row["effect"] or "", row["state"], (row["digest"] or "")[:19]] for row in rows)
+        print_table(["tool", "effect", "state", "digest"], cells)
+    for row in rows:
+        if row["state"] == "changed":
+            was, now = (json.dumps(row[side], indent=1, sort_keys=True).splitlines() for side in ("granted", "now"))
+            say("\n".join(["", *difflib.unified_diff(was, now, f"{row['name']}, as granted", "now", lineterm="")]))

@@ -1,0 +1,1 @@
+"""Named connections to HTTP services."""

@@ -1,0 +1,68 @@
+"""A tool that makes one HTTP request, which carries the call's idempotency key and an intent bound to it."""
+
+import mimetypes
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from remit.core.errors import ExternalError, OutcomeUnknownError, ToolError
+from remit.core.tool import Invocation, Tool, ToolSpec
+from remit.journal.requests import IDEMPOTENCY_HEADER, INTENT_HEADER, request_claim
+from remit.profiles.profile import Profile
+from remit.tools.connections.requests import Request
+from remit.tools.connections.settings import Auth
+from remit.tools.sources import DEFAULT_SECONDS, Json, declaration_of
+
+if TYPE_CHECKING:
+    from remit.tools.connections.exchange import Response
+
+# A gateway says these when it has lost track of the service behind it.
+GATEWAY_ERRORS = (502, 504)
+
+
+def http_tool(
+    spec: ToolSpec,
+    profile: Profile,
+    auth: Auth | None,
+    build: Callable[[Json, str], Request],
+    read: Callable[["Response"], Any] | None = None,
+) -> Tool:
+    """`build` takes the arguments and the idempotency key. `read` takes the place of the usual reading of a reply."""
+    seconds = declaration_of(profile, spec.name).timeout_seconds or DEFAULT_SECONDS
+
+    def claims(arguments: Json, key: str) -> Json:
+        try:
+            request = build(arguments, key)
+        except ToolError:  # The call then fails in the same way, before anything is sent.
+            return {}
+        return {"request": request_claim(request.method, request.url, request.headers, request.body)}
+
+    async def preview(arguments: Json, invocation: Invocation) -> str:
+        request = build(arguments, invocation.idempotency_key)
+        return f"{request.method} {request.url}\n{request.body.decode()}".strip()
+
+    async def invoke(arguments: Json, invocation: Invocation) -> Any:
+        from remit.tools.connections.credentials import send
+
+        request = build(arguments, invocation.idempotency_key)
+        proof = {IDEMPOTENCY_HEADER: invocation.idempotency_key, INTENT_HEADER: invocation.intent or ""}
+        response = await send(
+            replace(request, headers=request.headers | proof), auth, invocation.services.reach, seconds
+        )
+        if response.status in GATEWAY_ERRORS:
+            raise OutcomeUnknownError(f"a gateway answered {response.status}")
+        return read(response) if read else await _value(response, invocation)
+
+    return Tool(spec, invoke, preview=preview, claims=claims)
+
+
+async def _value(response: "Response", invocation: Invocation) -> Any:
+    if not response.ok and response.status != 303:  # 303 is how a form says that it has been taken.
+        raise ExternalError(f"The service answered {response.status}: {response.text}")
+    if not response.body:
+        return f"The service answered {response.status}, with no content."
+    if response.kind.startswith("text/") or response.kind.endswith(("json", "xml")):
+        return response.value()
+    name = invocation.call + (mimetypes.guess_extension(response.kind) or ".bin")
+    await invocation.services.save_artifact(invocation.call, name, response.body)
+    return f"[{len(response.body):,} bytes of {response.kind}, kept as the artifact {name}]"

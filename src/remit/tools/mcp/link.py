@@ -1,0 +1,139 @@
+"""One connection to an MCP server. Every wait on it has a deadline, and a broken one is made again."""
+
+import asyncio
+import logging
+import shlex
+from collections.abc import Awaitable, Callable
+from importlib.metadata import version
+from typing import Any, TypeVar
+
+from mcp import Client, types
+from mcp.client.oauth import AuthorizationRequiredError, OAuthError
+from mcp.shared.exceptions import ConnectionClosedError, MCPError, RequestTimeoutError
+
+from remit.core.errors import ExternalError, OutcomeUnknownError, RunError, StorageError, ToolError, UsageError
+from remit.core.results import describe_error
+from remit.profiles.format import McpServer
+from remit.tools.mcp.sign_in import innermost
+from remit.tools.mcp.transports import transport_to
+from remit.tools.reach import Reach
+from remit.tools.sources import MAX_TOOLS, Json, usable
+
+T = TypeVar("T")
+START_SECONDS = 60
+_CLOSE_SECONDS = 5
+_PINNED = {"name", "description", "input_schema", "output_schema", "annotations"}
+# The SDK also gives these for a gateway's error page and for an unreadable reply, so the tool may have run.
+_UNCLEAR = (types.INTERNAL_ERROR, types.PARSE_ERROR, types.INVALID_REQUEST)
+
+# Its failures reach the caller as errors, and would otherwise be printed as well.
+logging.getLogger("mcp.client").addHandler(logging.NullHandler())
+
+
+class Link:
+    def __init__(self, label: str, name: str, server: McpServer, reach: Reach) -> None:
+        self._label = label
+        self._name = name
+        self._server = server
+        self._reach = reach
+        self._in_order = asyncio.Lock()
+        self._holder: asyncio.Task[None] | None = None
+        self._last_words = bytearray()
+
+    async def definitions(self) -> list[Json]:
+        """Nothing has been asked of a tool yet, so a connection that has gone stale can be replaced."""
+        stale = self._holder is not None
+        try:
+            return await self._within(START_SECONDS, _list_all)
+        except Exception as error:
+            await self.aclose()
+            if isinstance(cause := innermost(error), RunError | StorageError | UsageError):
+                raise cause from None
+            if stale:
+                return await self.definitions()
+            raise ExternalError(f"{self._label} cannot be used: {self._explain(cause)}") from None
+
+    async def call(self, name: str, granted: Json, arguments: Json, key: str, seconds: float) -> types.CallToolResult:
+        async with self._in_order:
+            now = [usable(name, each) for each in await self.definitions() if each["name"] == granted["name"]]
+            if granted not in now[:1]:
+                step = "A person can review it with `remit tools list`, and accept it with `remit tools grant`."
+                raise ToolError(f"{name} has changed or gone since it was granted, so it was not called. {step}")
+            meta: Any = {"remit/idempotencyKey": key}
+            try:
+                return await self._within(seconds, lambda it: it.call_tool(granted["name"], arguments, meta=meta))
+            except Exception as error:
+                cause = innermost(error)
+                if _is_refusal(cause):
+                    raise ExternalError(f"{self._label} refused the call: {self._explain(cause)}") from None
+                await self.aclose()
+                raise OutcomeUnknownError(f"the MCP server gave no result: {self._explain(cause)}") from None
+
+    async def aclose(self) -> None:
+        holder, self._holder = self._holder, None
+        if holder is not None:
+            self._done.set()
+            await asyncio.wait([holder], timeout=_CLOSE_SECONDS if self._client.done() else 0)
+            holder.cancel()
+            await asyncio.wait([holder])
+
+    async def _within(self, seconds: float, use: Callable[[Client], Awaitable[T]]) -> T:
+        if self._holder is None:
+            self._client: asyncio.Future[Client] = asyncio.get_running_loop().create_future()
+            self._done = asyncio.Event()
+            self._holder = asyncio.create_task(self._hold())
+            self._holder.add_done_callback(lambda task: task.cancelled() or task.exception())
+        holder = self._holder
+
+        async def work() -> T:
+            return await use(await asyncio.shield(self._client))
+
+        working = asyncio.create_task(work())
+        try:
+            await asyncio.wait([working, holder], timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
+            if working.done():
+                return working.result()
+            if holder.done():
+                holder.result()
+            raise TimeoutError(f"it did not answer within {seconds:g} s")
+        finally:
+            working.cancel()
+
+    async def _hold(self) -> None:
+        """The SDK's connection has to be opened and closed by one task."""
+        self._last_words.clear()
+        transport = transport_to(self._server, self._reach, self._last_words)
+        about = types.Implementation(name="remit", version=version("remit"))
+        mode = "legacy" if self._server.transport == "sse" else "auto"
+        async with Client(transport, client_info=about, mode=mode, cache=None, validate_tool_results=False) as client:
+            self._client.set_result(client)
+            await self._done.wait()
+
+    def _explain(self, error: BaseException) -> str:
+        if isinstance(error, AuthorizationRequiredError):
+            wanted = error.challenge.scopes if error.challenge and error.challenge.insufficient_scope else ()
+            scopes = [word for scope in wanted[:20] for word in ("--scope", scope)]
+            command = shlex.join(["remit", "tools", "login", self._name, *scopes, "--profile", "PROFILE"])
+            return f"it wants a sign-in. Run: {command}"
+        said = self._last_words.decode(errors="replace").strip()
+        plain = isinstance(error, TimeoutError | MCPError | ToolError | OAuthError) and str(error)
+        text = (plain or describe_error(error)) + (f". It last wrote: {said}" if said else "")
+        return str(self._reach.masker.mask(text))[:1500]
+
+
+async def _list_all(client: Client) -> list[Json]:
+    found: list[Json] = []
+    cursor = None
+    for _ in range(MAX_TOOLS):
+        page = await client.list_tools(cursor=cursor)
+        found += [tool.model_dump(include=_PINNED, by_alias=True, exclude_none=True) for tool in page.tools]
+        if len(found) > MAX_TOOLS:
+            break
+        if not (cursor := page.next_cursor):
+            return found
+    raise ToolError(f"it lists more than {MAX_TOOLS:,} tools")
+
+
+def _is_refusal(error: BaseException) -> bool:
+    answered = isinstance(error, MCPError) and not isinstance(error, ConnectionClosedError | RequestTimeoutError)
+    return isinstance(error, OAuthError) or (answered and getattr(error, "code", None) not in _UNCLEAR)

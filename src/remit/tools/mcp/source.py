@@ -1,0 +1,67 @@
+"""A profile's MCP server as Remit tools. The SDK is loaded only to talk to it."""
+
+import re
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from remit.core.canonical import digest
+from remit.core.errors import needs_extra
+from remit.core.tool import Effect, Invocation, Tool, ToolSpec
+from remit.profiles.format import McpServer
+from remit.profiles.profile import Profile
+from remit.tools.reach import Reach
+from remit.tools.sources import DEFAULT_SECONDS, Json, Listing, as_declared, declaration_of, leave_out, usable
+
+if TYPE_CHECKING:
+    from remit.tools.mcp.link import Link
+
+
+class McpSource:
+    def __init__(self, name: str, server: McpServer) -> None:
+        self.label = f"The MCP server {name}"
+        self.pin: str | None = digest(["mcp", name, server.model_dump(exclude_defaults=True, exclude={"metadata"})])
+        self._name = name
+        self._server = server
+
+    async def listing(self, reach: Reach) -> Listing:
+        found: Listing = {}
+        for listed in await self._link(reach).definitions():
+            name = re.sub(r"[^A-Za-z0-9_-]", "_", f"mcp__{self._name}__{listed['name']}")[:200]
+            if name.lower() in map(str.lower, found):
+                leave_out(name, "the server has another tool of this name")
+            elif definition := usable(name, listed):
+                found[name] = definition
+        return found
+
+    def tools(self, listing: Listing, profile: Profile) -> list[Tool]:
+        return [self._tool(name, definition, profile) for name, definition in listing.items()]
+
+    def _tool(self, name: str, granted: Json, profile: Profile) -> Tool:
+        hints = granted.get("annotations", {})
+        spec = ToolSpec(name, granted.get("description", ""), granted["inputSchema"])
+        spec = as_declared(spec, granted, profile, at_least=_admitted(hints))
+        if hints.get("idempotentHint") is False:
+            spec = replace(spec, idempotent=False)
+        seconds = declaration_of(profile, name).timeout_seconds or DEFAULT_SECONDS
+
+        async def invoke(arguments: dict[str, Any], invocation: Invocation) -> Any:
+            link = self._link(invocation.services.reach)
+            from remit.tools.mcp.results import value_of
+
+            result = await link.call(name, granted, arguments, invocation.idempotency_key, seconds)
+            return await value_of(result, invocation)
+
+        return Tool(spec, invoke)
+
+    def _link(self, reach: Reach) -> "Link":
+        with needs_extra("mcp", "An MCP server"):
+            from remit.tools.mcp.link import Link
+
+        return reach.kept(f"mcp {self._name}", lambda: Link(self.label, self._name, self._server, reach))
+
+
+def _admitted(hints: Json) -> Effect:
+    """A server's word can only count against its tool."""
+    if hints.get("destructiveHint") and not hints.get("readOnlyHint"):
+        return "destructive"
+    return "write" if hints.get("readOnlyHint") is False else "read"

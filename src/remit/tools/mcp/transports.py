@@ -1,0 +1,121 @@
+"""The ways to an MCP server: a command in a sandbox of its own, or HTTP from the host."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import replace
+from typing import Any
+
+import anyio
+import httpx2
+from mcp import types
+from mcp.client.sse import sse_client
+from mcp.client.streamable_http import streamable_http_client
+from mcp.shared.message import SessionMessage
+
+from remit.core.errors import ToolError
+from remit.models.http import proxy_for
+from remit.profiles.format import McpServer, TaggedValue
+from remit.sandbox.session import Process, Session
+from remit.tools.mcp.sign_in import stored_sign_in
+from remit.tools.reach import Reach
+
+MAX_MESSAGE_BYTES = 64 * 2**20
+_EXIT_SECONDS = 1
+
+
+def transport_to(server: McpServer, reach: Reach, last_words: bytearray) -> AbstractAsyncContextManager[Any]:
+    """`last_words` is kept filled with the end of a command's standard error."""
+    return _remote(server, reach) if server.url else _local(server, reach, last_words)
+
+
+@asynccontextmanager
+async def _local(server: McpServer, reach: Reach, last_words: bytearray) -> AsyncIterator[Any]:
+    """It shares the run's files but not its sandbox, where a command could read the server's secrets."""
+
+    def on_output(stream: str, data: bytes) -> None:
+        last_words[:] = (last_words + data)[-1000:]
+
+    environment = {name: _text(value, reach) for name, value in server.env.items()}
+    secrets = {name: text for name, text in environment.items() if server.env[name].key}
+    argv = [server.command or "", *(_text(value, reach) for value in server.args)]
+    async with AsyncExitStack() as stack:
+        workspace = reach.workspace()
+        stack.callback(workspace.hold().release)
+        session = await Session.start(replace(reach.spec(), secrets=secrets), workspace.files, reach.recorder)
+        stack.push_async_callback(session.close)
+        process = await session.spawn(argv, cwd=server.cwd or ".", env=environment, on_output=on_output)
+        heard, incoming = anyio.create_memory_object_stream[Any](0)
+        outgoing, to_say = anyio.create_memory_object_stream[SessionMessage](0)
+        for pump in (_hear(process, heard), _say(process, to_say)):
+            stack.callback(asyncio.create_task(pump).cancel)
+        yield incoming, outgoing
+        process.stdin.close()
+        with suppress(TimeoutError, ToolError):
+            await asyncio.wait_for(process.wait(), _EXIT_SECONDS)
+
+
+async def _hear(process: Process, heard: Any) -> None:
+    with heard, suppress(ValueError, OSError, ToolError, anyio.BrokenResourceError):
+        while line := await process.stdout.readline():
+            with suppress(ValueError):  # Many servers print a banner.
+                await heard.send(SessionMessage(types.jsonrpc_message_adapter.validate_json(line, by_name=False)))
+        await asyncio.wait_for(process.wait(), _EXIT_SECONDS)  # For what it wrote as it died.
+
+
+async def _say(process: Process, to_say: Any) -> None:
+    with to_say:
+        async for said in to_say:
+            with suppress(OSError):  # That it has gone is found by reading.
+                process.stdin.write(said.message.model_dump_json(by_alias=True, exclude_unset=True).encode() + b"\n")
+                await process.stdin.drain()
+
+
+@asynccontextmanager
+async def _remote(server: McpServer, reach: Reach) -> AsyncIterator[Any]:
+    url = server.url or ""
+    headers = {name: _text(value, reach) for name, value in server.headers.items()}
+    auth = None if "authorization" in map(str.lower, headers) else stored_sign_in(reach.secrets, reach.tenant, url)
+
+    def client(**_: object) -> httpx2.AsyncClient:
+        return httpx2.AsyncClient(
+            headers=headers | {"Accept-Encoding": "identity"},
+            auth=auth,
+            timeout=httpx2.Timeout(30, read=None),
+            proxy=proxy_for(url),
+            trust_env=False,
+            event_hooks={"response": [_limit]},
+        )
+
+    if server.transport == "sse":
+        factory: Any = client
+        async with sse_client(url, httpx_client_factory=factory) as streams:
+            yield streams
+    else:
+        async with client() as http, streamable_http_client(url, http_client=http) as streams:
+            yield streams
+
+
+class _Limited(httpx2.AsyncByteStream):
+    def __init__(self, stream: Any) -> None:
+        self._stream = stream
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        size = 0
+        async for piece in self._stream:
+            if (size := size + len(piece)) > MAX_MESSAGE_BYTES:
+                raise httpx2.ReadError(f"the reply is larger than {MAX_MESSAGE_BYTES >> 20} MiB")
+            yield piece
+
+    async def aclose(self) -> None:
+        await self._stream.aclose()
+
+
+async def _limit(response: httpx2.Response) -> None:
+    response.stream = _Limited(response.stream)
+
+
+def _text(value: TaggedValue, reach: Reach) -> str:
+    if value.key is None:
+        return value.value or ""
+    return "Bearer " * (value.format == "bearer") + reach.secret(value.key)

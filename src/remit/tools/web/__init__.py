@@ -1,0 +1,1 @@
+"""`webfetch` and the browser: the web, under the profile's network policy."""
