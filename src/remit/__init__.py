@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from remit.api.agent import Agent as Agent
-    from remit.api.mission import Mission as Mission
     from remit.api.intents import verify_intent as verify_intent
+    from remit.api.mission import Mission as Mission
     from remit.api.run import Approval as Approval
     from remit.api.run import Call as Call
     from remit.api.run import Question as Question

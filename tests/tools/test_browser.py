@@ -120,7 +120,6 @@ def test_a_page_with_an_injected_instruction_gets_nothing_sent_to_an_unlisted_ho
     requested = [each.event for each in journal().records(run.id) if each.event.type == "network.requested"]
     assert {each.port for each in requested if each.refusal is None} == {site.server_port}
     assert other.server_port in {each.port for each in requested}
-    print({each.host for each in requested})
 
 
 def test_only_a_submit_sends_and_the_backends_answer_beats_the_page(site):

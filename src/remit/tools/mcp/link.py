@@ -11,7 +11,7 @@ from mcp import Client, types
 from mcp.client.oauth import AuthorizationRequiredError, OAuthError
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, RequestTimeoutError
 
-from remit.core.errors import ExternalError, OutcomeUnknownError, RunError, StorageError, ToolError, UsageError
+from remit.core.errors import ExternalError, OutcomeUnknownError, RemitError, StorageError, ToolError, UsageError
 from remit.core.results import describe_error
 from remit.profiles.format import McpServer
 from remit.tools.mcp.sign_in import innermost
@@ -47,7 +47,7 @@ class Link:
             return await self._within(START_SECONDS, _list_all)
         except Exception as error:
             await self.aclose()
-            if isinstance(cause := innermost(error), RunError | StorageError | UsageError):
+            if isinstance(cause := innermost(error), StorageError | UsageError):
                 raise cause from None
             if stale:
                 return await self.definitions()
@@ -116,7 +116,7 @@ class Link:
             command = shlex.join(["remit", "tools", "login", self._name, *scopes, "--profile", "PROFILE"])
             return f"it wants a sign-in. Run: {command}"
         said = self._last_words.decode(errors="replace").strip()
-        plain = isinstance(error, TimeoutError | MCPError | ToolError | OAuthError) and str(error)
+        plain = isinstance(error, TimeoutError | MCPError | RemitError | OAuthError) and str(error)
         text = (plain or describe_error(error)) + (f". It last wrote: {said}" if said else "")
         return str(self._reach.masker.mask(text))[:1500]
 

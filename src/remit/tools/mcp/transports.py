@@ -77,6 +77,10 @@ async def _remote(server: McpServer, reach: Reach) -> AsyncIterator[Any]:
     headers = {name: _text(value, reach) for name, value in server.headers.items()}
     auth = None if "authorization" in map(str.lower, headers) else stored_sign_in(reach.secrets, reach.tenant, url)
 
+    async def hide_token(request: httpx2.Request) -> None:
+        if auth is not None:
+            reach.masker.add("access token", request.headers.get("Authorization", "").partition(" ")[2])
+
     def client(**_: object) -> httpx2.AsyncClient:
         return httpx2.AsyncClient(
             headers=headers | {"Accept-Encoding": "identity"},
@@ -84,7 +88,7 @@ async def _remote(server: McpServer, reach: Reach) -> AsyncIterator[Any]:
             timeout=httpx2.Timeout(30, read=None),
             proxy=proxy_for(url),
             trust_env=False,
-            event_hooks={"response": [_limit]},
+            event_hooks={"request": [hide_token], "response": [_limit]},
         )
 
     if server.transport == "sse":

@@ -40,6 +40,10 @@ class Browser:
             try:
                 async with asyncio.timeout(ACTION_SECONDS):
                     return await self._act(action, arguments, invocation)
+            except RunError as error:
+                if action == "submit":  # Ending the run now would leave it in doubt.
+                    raise ToolError(str(error)) from None
+                raise
             except (Error, TimeoutError) as error:
                 await self.aclose()
                 cause = _brief(error) or f"the page did not respond within {ACTION_SECONDS} s"
@@ -185,7 +189,7 @@ class Browser:
         mask = self._reach.masker.mask
 
         async def keep(ending: str, data: bytes) -> None:
-            await invocation.services.save_artifact(invocation.call, f"browser/{invocation.call}{ending}", data)
+            await invocation.services.save_artifact(invocation.call, f"browser/{invocation.call[-6:]}{ending}", data)
 
         await keep(".requests.json", json.dumps(mask([each.logged() for each in log]), indent=1).encode())
         await keep(".png", await page.screenshot())
@@ -195,6 +199,7 @@ class Browser:
 def _submissions(log: list[Exchange]) -> list[Exchange]:
     """What the submit itself made: whatever sends, and the first page that it asked for."""
     own = [each for each in log if not each.earlier]
+    own = [each for each in own if each.kind != "ping" and not each.blocked] or own  # Analytics do not count.
     return [each for each in own if each.sends] or [each for each in own if each.kind == "document"][:1]
 
 

@@ -18,6 +18,7 @@ _FLAGS = [
     "--force-webrtc-ip-handling-policy=disable_non_proxied_udp",
     "--webrtc-ip-handling-policy=disable_non_proxied_udp",
     "--disable-quic",
+    "--autofill-server-url=data:,",  # Otherwise it describes each form to its maker.
     "--disable-shared-workers",
 ]
 # What these send cannot be told apart from reading.
