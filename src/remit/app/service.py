@@ -26,7 +26,7 @@ from remit.runtime.missions.orders import MissionOrder, mission_setup
 from remit.runtime.missions.plan import MissionPlan, Step
 from remit.runtime.missions.steps import StepSetups
 from remit.runtime.one_call import as_one_call
-from remit.runtime.setup import Plan, Setup, has_outside_tools
+from remit.runtime.setup import Plan, Setup, checkable
 from remit.runtime.start import Order
 from remit.runtime.summary import summary_of
 
@@ -62,7 +62,7 @@ class Service:
         setup = replace(setup, amended=pinned(setup.amended))
         self.setup = setup if side_channel is None else with_side_channel(setup, side_channel)
         # A mistake in the agent shows at start-up, and not at the first turn.
-        self.plan = Plan(home, _checkable(self.setup))
+        self.plan = Plan(home, checkable(self.setup))
         self.models = list(dict.fromkeys([self.plan.model.route, *self.settings.models]))
         self.harnesses = list(dict.fromkeys([self.plan.authority.fields.harness or NATIVE, *self.settings.harnesses]))
         self.keys = Keys(JournalKeys(self.journal.database) if keys is None else keys)
@@ -124,12 +124,3 @@ class Service:
         program = workflow_of(state) if state.started.kind == "workflow" else self.setup
         setup = replace(program, model=(launch.model == self.models[0] and self.setup.model) or launch.model)
         return as_one_call(setup) if state.started.kind == "call" else setup
-
-
-def _checkable(setup: Setup) -> Setup:
-    """A policy may name tools that only a tenant's secrets can look up. It is then checked as each run starts."""
-    if not has_outside_tools(setup.amended):
-        return setup
-    document = setup.amended.to_dict()
-    document.get("extensions", {}).get("remit", {}).pop("policy", None)
-    return replace(setup, amended=Profile(document))

@@ -160,7 +160,9 @@ async def with_outside_tools(
 
 
 async def _first_plan(home: Home, setup: Setup, order: Order) -> Plan:
-    return Plan(home, await with_outside_tools(home, setup, setup.amended, order.tenant or DEFAULT_TENANT, order.inputs))
+    return Plan(
+        home, await with_outside_tools(home, setup, setup.amended, order.tenant or DEFAULT_TENANT, order.inputs)
+    )
 
 
 async def _plan_for(home: Home, setup: Setup, state: RunState, effective: dict[str, Any]) -> Plan:

@@ -144,6 +144,15 @@ def has_outside_tools(profile: Profile) -> bool:
     return bool(fields_of(profile).mcp or fields_of(profile).connections)
 
 
+def checkable(setup: Setup) -> Setup:
+    """A policy may name tools that only a tenant's secrets can look up. It is then checked as each run starts."""
+    if not has_outside_tools(setup.amended):
+        return setup
+    document = setup.amended.to_dict()
+    document.get("extensions", {}).get("remit", {}).pop("policy", None)
+    return replace(setup, amended=Profile(document))
+
+
 def builtin_tools(profile: Profile, sandbox: str) -> list[Tool]:
     in_sandbox = map(with_preview, workspace_tools(confined=sandbox != "none", reaches_out=reaches_out(profile)))
     own = [*memory_tools(remit_fields(profile).memory), *profile_tools(fields_of(profile))]

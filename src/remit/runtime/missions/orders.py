@@ -30,7 +30,7 @@ from remit.runtime.missions.progress import describe_mission
 from remit.runtime.missions.steps import POLICY, StepSetups, limited, mission_tools
 from remit.runtime.no_model import NoModel
 from remit.runtime.schedules import add_schedule, describe_schedule, find_schedule
-from remit.runtime.setup import Plan, Setup
+from remit.runtime.setup import Plan, Setup, checkable
 from remit.runtime.start import DEFAULT_TENANT, Order, check_name, local_user
 from remit.tools.files import load_tools
 
@@ -92,7 +92,7 @@ async def place(home: Home, mission: MissionOrder, setups: StepSetups, who: Orde
     """Record the mission, or its schedule. A step that could not start is reported now, while someone is there."""
     plan = mission.plan
     for step in plan.steps:
-        Plan(home, limited(setups(step), plan, step))
+        Plan(home, checkable(limited(setups(step), plan, step)))
     if plan.schedule is None:
         return describe_mission(home.journal, await _record(home, mission, who, f"mission {mission.id}"))
     if mission.code == "program":

@@ -68,8 +68,10 @@ def _checked(url: str) -> URL:
 
 def _has_rules_for_urls(profile: Profile) -> bool:
     """Then a redirect's target has to pass the gate like any other URL."""
-    fields = fields_of(profile)
-    nested = any(isinstance(fields.permissions[key], dict) for key in ranked_permissions(fields, "webfetch"))
+    layers = [fields_of(profile), *remit_fields(profile).limits.values()]
+    nested = any(
+        isinstance(each.permissions[key], dict) for each in layers for key in ranked_permissions(each, "webfetch")
+    )
     return nested or re.search(r"\burl\b", remit_fields(profile).policy or "") is not None
 
 
