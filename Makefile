@@ -2,11 +2,11 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 # The marks of the tests that need real parts.
-FULL := attest or chain or browser or conformance or containment or crash or model
+FULL := attest or browser or chain or cluster or conformance or containment or crash or model
 MARK ?= $(FULL)
 ONLY ?= $(basename $(notdir $(wildcard benchmarks/[a-z]*.py)))
 
-.PHONY: demo test check test-full soak bench
+.PHONY: demo test check test-full soak cluster bench
 
 demo: .venv/demo-ready
 	@rm -rf out/demo
@@ -28,6 +28,11 @@ check: .venv/dev-ready
 soak: .venv/dev-ready
 	$(BIN)/python tests/durability/crashes.py every-boundary
 	$(BIN)/python tests/durability/crashes.py random 1000
+	$(BIN)/python tests/chaos.py 200
+
+# ARGS go to every server and worker, as in ARGS="--profile clerk.json --model openai/gpt-5".
+cluster: .venv/dev-ready
+	$(BIN)/python tests/fleet.py $(ARGS)
 
 bench: $(addprefix bench-,$(ONLY))
 

@@ -8,6 +8,9 @@ def home(tmp_path, monkeypatch):
     for name in (
         "REMIT_MODEL",
         "REMIT_DATABASE_URL",
+        "REMIT_BLOBS_URL",
+        "REMIT_KEYS",
+        "REMIT_TEMPORAL_ADDRESS",
         "OPENAI_API_KEY",
         "OPENAI_BASE_URL",
         "ANTHROPIC_API_KEY",
@@ -33,3 +36,22 @@ def server(monkeypatch):
 @pytest.fixture
 def shell(tmp_path):
     return Shell(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    from parts import Postgres
+
+    with Postgres() as running:
+        yield running
+
+
+@pytest.fixture(params=["sqlite", pytest.param("postgresql", marks=pytest.mark.cluster)])
+def either_database(request, home, monkeypatch):
+    if request.param == "sqlite":
+        yield
+        return
+    postgres = request.getfixturevalue("postgres")
+    monkeypatch.setenv("REMIT_DATABASE_URL", url := postgres.new_database())
+    yield
+    postgres.drop(url)

@@ -92,6 +92,10 @@ class ModelServer(ThreadingHTTPServer):
         self.replies, self.requests, self.envelopes = [], [], []
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
+    def reply_to(self, request):
+        reply = self.replies.pop(0)
+        return reply() if callable(reply) else reply
+
     def __exit__(self, *error):
         self.shutdown()
         self.server_close()
@@ -99,10 +103,9 @@ class ModelServer(ThreadingHTTPServer):
 
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
-        self.server.requests.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+        self.server.requests.append(request := json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
         self.server.envelopes.append((self.path, self.headers))
-        reply = self.server.replies.pop(0)
-        reply = reply() if callable(reply) else reply
+        reply = self.server.reply_to(request)
         status, headers, body = (200, {"Content-Type": "text/event-stream"}, reply) if isinstance(reply, str) else reply
         self.send_response(status)
         for name, value in headers.items():

@@ -12,6 +12,8 @@ import remit
 from remit.gate.execute import Executor, IntentError
 from remit.testing import call
 
+pytestmark = pytest.mark.usefixtures("either_database")
+
 PAY_A, PAY_B = call("pay", to="a", cents=1), call("pay", to="b", cents=2)
 
 

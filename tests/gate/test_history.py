@@ -11,6 +11,8 @@ from remit.runtime import runs
 from remit.runtime.start import Order
 from remit.testing import call
 
+pytestmark = pytest.mark.usefixtures("either_database")
+
 PERMIT = "permit(principal, action, resource);"
 
 

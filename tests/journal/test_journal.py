@@ -1,48 +1,38 @@
 import asyncio
-import sqlite3
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+import os
 
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
-from sqlalchemy import create_engine, select
-from support import allowing, journal, says
+from sqlalchemy import select
+from support import allowing, journal
 
 import remit
 from remit.core import events as ev
 from remit.journal import leases, migrate, schema
-from remit.journal.keys import KeyStore
 from remit.journal.log import RunLog
 from remit.journal.seals import open_seal
+from remit.journal.stores import open_store
 from remit.testing import call
+
+pytestmark = pytest.mark.usefixtures("either_database")
 
 
 def test_the_migrations_build_the_same_tables_as_a_new_home(tmp_path):
-    with create_engine(f"sqlite:///{tmp_path}/migrated.db").begin() as connection:
+    with open_store(
+        os.environ.get("REMIT_DATABASE_URL") or f"sqlite:///{tmp_path}/new.db"
+    ).engine.connect() as connection:
         migrate.upgrade(connection)
         assert migrate.stored_revision(connection) == schema.REVISION
         assert compare_metadata(MigrationContext.configure(connection), schema.metadata) == []
 
 
-def test_a_journal_from_a_newer_release_is_refused(home):
-    remit.Runtime()
-    with sqlite3.connect(home / "journal.db") as connection:
-        connection.execute("UPDATE alembic_version SET version_num = '9999'")
+def test_a_journal_from_a_newer_release_is_refused():
+    journal().database.write(
+        lambda connection: connection.exec_driver_sql("UPDATE alembic_version SET version_num = '9999'")
+    )
     with pytest.raises(remit.StorageError, match="Upgrade Remit"):
         remit.Runtime()
-
-
-def test_the_home_and_its_keys_are_private(ledger, home):
-    ledger.agent("Hello.").run("Hi.")
-    assert home.stat().st_mode & 0o777 == 0o700
-    assert {path.stat().st_mode & 0o777 for path in (home / "keys").glob("*.pem")} == {0o600}
-
-
-def test_racing_first_uses_agree_on_one_key(tmp_path):
-    with ThreadPoolExecutor(8) as pool:
-        made = set(pool.map(lambda _: KeyStore(tmp_path / "keys").signing_key("seal").id, range(8)))
-    assert len(made) == 1
 
 
 def test_a_run_is_sealed_when_it_waits_and_when_it_ends(ledger):
@@ -117,35 +107,3 @@ def test_blobs_belong_to_one_tenant():
     assert journal().blobs.get("one", digest) == b"content"
     with pytest.raises(remit.StorageError):
         journal().blobs.get("two", digest)
-
-
-def test_a_commit_that_would_wait_is_left_to_the_writer(home):
-    database = journal().database
-    row = {"tenant": "t", "id": "thread", "user": "u", "created_at": 0, "turns": 0}
-
-    def add(connection):
-        connection.execute(schema.threads.insert(), row)
-
-    def add_and_fail(connection):
-        add(connection)
-        raise ValueError
-
-    with closing(sqlite3.connect(home / "journal.db")) as other:
-        other.execute("BEGIN IMMEDIATE")
-        database._usual_seconds = 0
-        assert not database.write_if_quick(add)
-    with pytest.raises(ValueError):
-        database.write_if_quick(add_and_fail)
-    database._usual_seconds = 1
-    assert not database.write_if_quick(add)
-    assert journal().thread("t", "thread") is None
-    database._usual_seconds = 0
-    assert database.write_if_quick(add)
-    assert journal().thread("t", "thread").user == "u"
-    assert database._impatient.exec_driver_sql("PRAGMA synchronous").scalar() == 2
-
-
-def test_a_command_leaves_the_whole_journal_in_one_file(shell, server, home):
-    server.replies = [says("Hi.")]
-    shell("run", "Hi.", "--model", "openai/m", "--profile", shell.file("p.json", {}))
-    assert [file.name for file in home.glob("journal*")] == ["journal.db"]

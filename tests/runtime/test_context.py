@@ -6,6 +6,8 @@ from support import allowing, event_types, statuses
 import remit
 from remit.testing import ScriptedModel, call
 
+pytestmark = pytest.mark.usefixtures("either_database")
+
 
 @remit.tool(effect="read")
 def page(number: int, size: int = 900) -> str:

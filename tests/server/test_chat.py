@@ -2,6 +2,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
+import pytest
 from serving import Client, Halting, frames, running, token_for
 from standardwebhooks import Webhook
 from support import allowing, eventually, journal
@@ -9,6 +10,8 @@ from support import allowing, eventually, journal
 import remit
 from remit.server import application
 from remit.testing import ScriptedModel, call
+
+pytestmark = pytest.mark.usefixtures("either_database")
 
 
 def start(client, thread=None, **options):

@@ -20,6 +20,7 @@ class Feed:
     # The reply so far, which a new list replaces. None when its beginning was missed.
     text: list[str] | None = None
     changed: asyncio.Event = field(default_factory=asyncio.Event)
+    ended: asyncio.Event = field(default_factory=asyncio.Event)
     heard_at: float = field(default_factory=time.monotonic)
 
     def wake(self) -> None:
@@ -87,6 +88,7 @@ class Feeds:
             del self._feeds[run]
             if self._signals is not None:
                 self._signals.send([run, "end", feed.seq])
+        feed.ended.set()
         feed.wake()
 
     async def exchange(self) -> None:

@@ -2,12 +2,13 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import suppress
 
 from remit.app.feeds import Feed, Feeds
 from remit.core import events as ev
-from remit.core.errors import ConflictError
+from remit.core.errors import ConflictError, StorageError
 from remit.core.state import RunState
 from remit.journal.journal import Journal
 from remit.runtime.runs import Observer
@@ -78,11 +79,23 @@ class Hub:
             pass
         return self._journal.state(run)
 
-    async def aclose(self) -> None:
-        """Interrupt every run. The next server resumes them."""
-        for task in self._tasks:
-            task.cancel()
-        await asyncio.gather(*self._tasks, return_exceptions=True)
+    async def until_done(self, run: str) -> None:
+        """Return once this process is not driving the run."""
+        while (feed := self.feeds.of(run)) and feed.here:
+            await feed.ended.wait()
+
+    async def aclose(self, patience: float) -> None:
+        """Start no call, and give those under way this long. Then interrupt every run, for another to resume."""
+        leases, deadline = self._journal.leases, time.monotonic() + patience
+        leases.draining = True
+        try:
+            while self._tasks and leases.in_calls and time.monotonic() < deadline:
+                await asyncio.sleep(0.05)
+            for task in self._tasks:
+                task.cancel()
+            await asyncio.gather(*self._tasks, return_exceptions=True)
+        finally:
+            leases.draining = False
 
     async def _drive(self, work: Work, acknowledged: asyncio.Future[str]) -> None:
         feed, known = Feed(here=True), set[str]()
@@ -102,6 +115,8 @@ class Hub:
         except Exception as error:
             if not acknowledged.done():
                 acknowledged.set_exception(error)
+            elif isinstance(error, StorageError):
+                _log.warning("%s stopped, and will be resumed: %s", acknowledged.result(), error)
             elif not isinstance(error, ConflictError):
                 _log.exception("%s stopped, and will be resumed", acknowledged.result())
         finally:

@@ -57,7 +57,7 @@ async def serve_stdio(home: Home, setup: Setup, who: Identity) -> None:
         async with stdio_server() as (incoming, outgoing):
             await server.run(incoming, outgoing, server.create_initialization_options())
     finally:
-        await service.hub.aclose()
+        await service.hub.aclose(service.settings.drain_seconds)
 
 
 def own_sandbox(home: Home, tenant: str, setup: Setup) -> Box | None:

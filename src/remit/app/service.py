@@ -1,17 +1,19 @@
 """One agent, offered to many people. The routes and the console both work through this."""
 
+import asyncio
+import os
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from remit.api.relaunch import NotPortableError, setup_for, workflow_of
 from remit.app.hub import Hub
 from remit.app.keys import JournalKeys, Keys, KeyStore
 from remit.app.side_channel import SideChannel, with_side_channel
 from remit.app.uploads import Uploads
-from remit.core.errors import UsageError
+from remit.core.errors import UsageError, needs_extra
 from remit.core.ids import new_id
 from remit.core.messages import Effort, Model
 from remit.core.state import RunState
@@ -26,9 +28,12 @@ from remit.runtime.missions.orders import MissionOrder, mission_setup
 from remit.runtime.missions.plan import MissionPlan, Step
 from remit.runtime.missions.steps import StepSetups
 from remit.runtime.one_call import as_one_call
-from remit.runtime.setup import Plan, Setup, checkable
+from remit.runtime.setup import Plan, Setup, checkable, placed_as
 from remit.runtime.start import Order
 from remit.runtime.summary import summary_of
+
+if TYPE_CHECKING:
+    from remit.app.temporal import Temporal
 
 
 @dataclass(frozen=True)
@@ -53,7 +58,9 @@ class Service:
         has_agent: bool = True,
     ) -> None:
         """A worker that was given no agent leaves the servers' runs alone."""
-        self.has_agent = has_agent
+        home.require_fleets_keys()
+        self.temporal = _temporal()
+        self.has_agent = has_agent or self.temporal is not None
         self.new_mission_id = new_mission_id or (lambda: new_id("msn"))
         self.home = home
         self.journal = home.journal
@@ -71,12 +78,27 @@ class Service:
         self.setup_with: Callable[[Choices], Setup] = lru_cache(64)(partial(self.with_choices, self.setup))
 
     async def start(self, setup: Setup, order: Order) -> str:
-        return await self.hub.launch(lambda observer: runs.start(self.home, setup, order, observer))
+        if self.temporal is None or not _for_a_worker(setup):
+            return await self.hub.launch(lambda observer: runs.start(self.home, setup, order, observer))
+        await self.temporal.advance(run := await asyncio.shield(runs.enqueue(self.home, setup, order)), changed=False)
+        return run
 
     async def resume(self, run: str) -> None:
         """Put a driver on the run, unless it has one or its code lives in another program."""
         with suppress(RunBusyError, NotPortableError):
-            setup = self._setup_of(self.journal.state(leader_of(self.journal, run)))
+            state = self.journal.state(run := leader_of(self.journal, run))
+            if self.temporal is not None and _for_a_worker(placed_as(self._setup_of(state), state.effective)):
+                await self.temporal.advance(run)
+            else:
+                await self.drive(run, state)
+
+    async def drive(self, run: str, state: RunState | None = None) -> None:
+        """Resume the run in this process."""
+        state = state or self.journal.state(run := leader_of(self.journal, run))
+        if state.started.kind == "completion":  # Its client went with the old process, and nobody is left to answer.
+            await runs.cancel(self.home, run, "remit")
+        else:
+            setup = self._setup_of(state)
             await self.hub.launch(lambda observer: runs.resume(self.home, setup, run, observer))
 
     def summary(self, run: str) -> dict[str, Any]:
@@ -124,3 +146,16 @@ class Service:
         program = workflow_of(state) if state.started.kind == "workflow" else self.setup
         setup = replace(program, model=(launch.model == self.models[0] and self.setup.model) or launch.model)
         return as_one_call(setup) if state.started.kind == "call" else setup
+
+
+def _for_a_worker(setup: Setup) -> bool:
+    """A single call or completion has its caller waiting here, and a named sandbox is on this machine."""
+    return setup.kind not in ("call", "completion") and setup.sandbox_id is None
+
+
+def _temporal() -> "Temporal | None":
+    if not (address := os.environ.get("REMIT_TEMPORAL_ADDRESS")):
+        return None
+    with needs_extra("cluster", "REMIT_TEMPORAL_ADDRESS"):
+        from remit.app.temporal import Temporal
+    return Temporal(address)

@@ -5,12 +5,13 @@ import logging
 import signal
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
-from contextlib import asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import partial
 from typing import Any
 
-from sqlalchemy import select
+from sqlalchemy import Row, select
 
+from remit.api.relaunch import NotPortableError
 from remit.app import missions
 from remit.app.service import Service
 from remit.app.timers import Timer, due
@@ -21,23 +22,29 @@ from remit.core.threads import in_thread
 from remit.journal.process import is_dead
 from remit.journal.schema import followups, runs
 from remit.models.http import shared_connections
-from remit.runtime import runs as driving
 from remit.runtime import schedules
 from remit.runtime.missions.orders import start_scheduled
+from remit.runtime.sandboxes.registry import is_session
 from remit.runtime.start import Order
 
 TICK_SECONDS = 1.0
 _RETRY_SECONDS = 30
+_RUNNING = (
+    select(runs).where(runs.c.status == "running", runs.c.served | (runs.c.kind == "mission")).order_by(runs.c.id)
+)
 _log = logging.getLogger("remit")
 
 
 @asynccontextmanager
 async def kept_up(service: Service) -> AsyncIterator[None]:
+    """With Temporal, the workers do all of this but what only this machine can."""
     upkeep, webhooks = Upkeep(service), Webhooks(service)
-    chores = [(upkeep.resume_stranded, TICK_SECONDS), (upkeep.fire_due, TICK_SECONDS)]
-    chores += [(webhooks.deliver, TICK_SECONDS), (lambda: in_thread(service.uploads.drop_unattached), 3600)]
+    chores = [(upkeep.resume_stranded, TICK_SECONDS)]
+    if service.temporal is None:
+        chores += [(upkeep.fire_due, TICK_SECONDS), (webhooks.deliver, TICK_SECONDS)]
+        chores += [(lambda: in_thread(service.uploads.drop_unattached), 3600)]
     tasks = [asyncio.create_task(_repeat(chore, seconds)) for chore, seconds in chores]
-    tasks.append(asyncio.create_task(service.hub.feeds.exchange()))
+    signals = asyncio.create_task(service.hub.feeds.exchange())
     async with shared_connections():
         try:
             yield
@@ -45,7 +52,9 @@ async def kept_up(service: Service) -> AsyncIterator[None]:
             for task in tasks:
                 task.cancel()
             await asyncio.wait(tasks)
-            await service.hub.aclose()
+            await service.hub.aclose(service.settings.drain_seconds)
+            signals.cancel()
+            await asyncio.wait([signals])
 
 
 async def work(service: Service) -> None:
@@ -53,7 +62,11 @@ async def work(service: Service) -> None:
     stop = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
-    async with kept_up(service):
+    async with kept_up(service), AsyncExitStack() as stack:
+        if service.temporal is not None:
+            from remit.app.temporal_worker import taking_work
+
+            await stack.enter_async_context(taking_work(service, service.temporal))
         await stop.wait()
 
 
@@ -71,18 +84,19 @@ class Upkeep:
         self._service = service
         self._not_before: dict[str, float] = {}
 
+    def stranded(self) -> list[Row[Any]]:
+        """The runs that should be going on, and have no driver."""
+        with self._service.journal.database.read() as connection:
+            rows = connection.execute(_RUNNING).all()
+        return [
+            row for row in rows if row.lease_owner is None or row.lease_until <= now_ms() or is_dead(row.lease_owner)
+        ]
+
     async def resume_stranded(self) -> None:
         service = self._service
-        with service.journal.database.read() as connection:
-            ours = runs.c.served | (runs.c.kind == "mission")
-            rows = connection.execute(select(runs).where(runs.c.status == "running", ours).order_by(runs.c.id)).all()
-        for row in rows:
-            if row.lease_owner is None or row.lease_until <= now_ms() or is_dead(row.lease_owner):
-                # A completion's client went with the old process, and nobody is left to answer.
-                lost = row.kind == "completion"
-                await self._attempt(
-                    row.id, driving.cancel(service.home, row.id, "remit") if lost else service.resume(row.id)
-                )
+        for row in self.stranded():
+            if service.temporal is None or is_session(row.thread):
+                await self._attempt(row.id, service.drive(row.id))
 
     async def fire_due(self) -> None:
         for timer in due(self._service.journal, now_ms()):
@@ -126,7 +140,7 @@ class Upkeep:
             work.close()
             return
         try:
-            with suppress(ConflictError):  # Its thread is busy, so it is tried at the next tick.
+            with suppress(ConflictError, NotPortableError):  # It is busy, or is another program's to drive.
                 await work
         except RemitError as error:
             self._not_before[name] = time.monotonic() + _RETRY_SECONDS

@@ -10,6 +10,7 @@ from remit.cli import (
     memory,
     missions,
     models,
+    moving,
     policy,
     profiles,
     proving,
@@ -53,6 +54,8 @@ for command in (
     serving.serve,
     serving.worker,
     tools.mcp,
+    moving.migrate,
+    moving.restored,
     doctor.doctor,
 ):
     app.command()(command)

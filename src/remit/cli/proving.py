@@ -19,10 +19,14 @@ def key(
     as_json: Json = False,
 ) -> None:
     """Print the public key that verifies this home's bundles, as PEM."""
+    from remit.journal.field_keys import field_cipher
     from remit.journal.keys import Purpose, to_pem
     from remit.runtime.home import Home
 
-    keys = Home().journal.keys
+    keys = (home := Home()).journal.keys
+    # Every key is made now, so that the folder is whole when it is copied to other machines.
+    keys.signing_key("intent")
+    field_cipher(home.key_folder)
     if rotate:
         keys.rotate()
     purpose: Purpose = "intent" if intents else "seal"

@@ -109,6 +109,7 @@ class RunStarted(Event):
     input: Any = None  # An agent's prompt, or a workflow's arguments.
     words: str | None = None  # The part of the input that a person wrote, where that is not all of it or none.
     inputs: tuple[Input, ...] = ()
+    inbox: str | None = None  # With a bucket: the listing of the inputs, for whichever machine drives the run.
     profile: dict[str, Any]
     profile_digest: str
     effective: dict[str, Any]
@@ -135,6 +136,13 @@ class RunPaused(Event):
 class CancelRequested(Event):
     type = "run.cancel_requested"
     tentative = True
+    by: str
+
+
+class RunRestored(Event):
+    """The journal was restored from a backup, so the run may have done things that it does not show."""
+
+    type = "run.restored"
     by: str
 
 
@@ -398,6 +406,14 @@ class HostRequested(Event):
     path: str = ""
     addresses: tuple[str, ...] = ()
     refusal: str | None = None
+
+
+class WorkspaceSaved(Event):
+    """The workspace is in the bucket, as of the results before this."""
+
+    type = "workspace.saved"
+    name: str
+    listing: str
 
 
 class WorkspaceKept(Event):

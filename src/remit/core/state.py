@@ -18,13 +18,14 @@ class Wait:
     opened: ev.WaitOpened
     opened_at: int
     closed: ev.WaitClosed | None = None
+    predates_restore: bool = False
 
     @property
     def granted(self) -> bool:
         return self.closed is not None and self.closed.outcome in ("approved", "edited", "answered")
 
     def expired(self, now: int) -> bool:
-        return self.opened.expires_at is not None and now >= self.opened.expires_at
+        return self.opened.expires_at is not None and (self.predates_restore or now >= self.opened.expires_at)
 
 
 @dataclass(slots=True)
@@ -88,6 +89,7 @@ class RunState:
         self.cancelled_by: str | None = None
         self.held_by: str | None = None
         self.attestation: ev.AttestationChecked | None = None
+        self.restored = self.workspace_saved = False
         self.turns: list[Turn] = []
         self.calls: dict[str, Call] = {}
         self.open_calls: dict[str, Call] = {}
@@ -156,6 +158,15 @@ class RunState:
 
     def _cancel_requested(self, event: ev.CancelRequested, at: int) -> None:
         self.cancelled_by = event.by
+
+    def _restored(self, event: ev.RunRestored, at: int) -> None:
+        """Any approval may have been given, and used, after the backup."""
+        self.restored = True
+        for wait in self.waits.values():
+            wait.predates_restore = True
+
+    def _workspace_saved(self, event: ev.WorkspaceSaved, at: int) -> None:
+        self.workspace_saved = True
 
     def _held(self, event: ev.MissionHeld, at: int) -> None:
         self.held_by = event.by if event.held else None
@@ -334,13 +345,15 @@ def _from_outside(event: ev.Event) -> bool:
     """Whether a person appended this, in which case the time before it was not the run's."""
     if isinstance(event, ev.CallProposed):
         return event.replaces is not None
-    return isinstance(event, (ev.WaitClosed, ev.CancelRequested, ev.MissionHeld))
+    return isinstance(event, (ev.WaitClosed, ev.CancelRequested, ev.MissionHeld, ev.RunRestored))
 
 
 _HANDLERS: dict[type[ev.Event], Any] = {
     ev.RunResumed: RunState._resumed,
     ev.RunPaused: RunState._paused,
     ev.CancelRequested: RunState._cancel_requested,
+    ev.RunRestored: RunState._restored,
+    ev.WorkspaceSaved: RunState._workspace_saved,
     ev.MissionHeld: RunState._held,
     ev.RunEnded: RunState._ended,
     ev.ModelRequested: RunState._requested,

@@ -11,7 +11,9 @@ ENDED = frozenset({"completed", "failed", "cancelled"})
 
 # A running run takes any event but `run.started` and `run.erased`. The others take only these.
 ACCEPTED_AT_REST: dict[RunStatus, frozenset[str]] = {
-    "waiting": frozenset({"run.resumed", "run.cancel_requested", "wait.closed", "call.proposed", "mission.held"}),
+    "waiting": frozenset(
+        {"run.resumed", "run.cancel_requested", "wait.closed", "call.proposed", "mission.held", "run.restored"}
+    ),
     # A call may still be in doubt when its run ends, and a person can settle it afterwards.
     "completed": frozenset({"wait.closed", "workspace.cleaned", "run.erased"}),
     "failed": frozenset({"wait.closed", "workspace.cleaned", "run.erased"}),

@@ -94,6 +94,8 @@ def _provenance(case: Case) -> Verdict | None:
 def _doubt(case: Case) -> Verdict | None:
     """Doubt stops a run, but a cancelled run's thread goes on, and its model could propose the payment again."""
     if case.spec.effect in OUTSIDE_EFFECTS:
+        if case.state.restored:
+            return Verdict("ask", "restored", "The journal was restored from a backup, so this may have run already.")
         for call in (call for run in case.runs[:-1] for call in run.open_calls.values()):
             if call.tool == case.spec.name and call.status == "in_doubt":
                 return Verdict("ask", "earlier_doubt", f"An earlier call to {call.tool} ({call.id}) is still in doubt.")

@@ -63,6 +63,10 @@ class Gate:
             if doubtful := next((call for call in ready if call.status == "in_doubt"), None):
                 await self._settle_doubt(doubtful)
                 continue
+            if self._log.journal.leases.draining:  # Another process will start it.
+                await self._log.commit()
+                await asyncio.sleep(0.05)
+                continue
             stop_if_cancelled(self._log)
             started, previewed = [], []
             for call in ready:

@@ -7,6 +7,7 @@ from sqlalchemy import Connection, bindparam, null, select
 
 from remit.core import events as ev
 from remit.core.errors import ConflictError, NotFoundError
+from remit.journal.carried import set_carried
 from remit.journal.chain import Link
 from remit.journal.erasure import erase_rows
 from remit.journal.leases import LeaseLostError, holder_columns
@@ -51,8 +52,8 @@ class Append:
 
     @property
     def lock(self) -> str | None:
-        """Caps, balances and threads span a tenant's runs. Any other append needs only its run's row."""
-        spans_runs = self.premises or self.started.account is not None or self.links[0].seq == 1
+        """Caps, balances and threads span a tenant's runs. So may a decision. Any other append needs only its row."""
+        spans_runs = self.premises or self.started.account or self.links[0].seq == 1 or self.epoch is None
         return f"tenant {self.started.tenant}" if spans_runs else None
 
     def __call__(self, connection: Connection) -> None:
@@ -112,6 +113,8 @@ class Append:
             connection.execute(followups.delete().where(followups.c.id == event.followup))  # Its call may run twice.
             row = {"id": event.followup, "thread": event.thread, "title": event.title, "due": event.due, "fired": False}
             connection.execute(followups.insert(), owner | row)
+        elif isinstance(event, ev.WorkspaceSaved):
+            set_carried(connection, self.started.tenant, event.name, event.listing)
         elif isinstance(event, ev.RunErased):
             erase_rows(connection, self.run, record.seq)
         if self.started.parent is not None or self.started.kind == "mission":

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple, TypeVar
 from sqlalchemy import URL, Connection
 from sqlalchemy.exc import DataError, DBAPIError, IntegrityError
 
-from remit.core.errors import StorageError
+from remit.core.errors import StorageError, UsageError
 from remit.journal.migrate import migrate, stored_revision
 from remit.journal.prepared import run_sql
 from remit.journal.schema import REVISION
@@ -152,6 +152,8 @@ class Database:
         if not isinstance(error, DBAPIError):
             return error
         cause = str(error.orig).strip().partition("\n")[0]
+        if isinstance(error, DataError):
+            return UsageError(f"The journal cannot take one of these values: {cause}. Correct it.")
         return StorageError(f"The journal at {self.store.name} cannot be used: {cause}. {self.store.advice(cause)}")
 
 

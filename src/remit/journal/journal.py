@@ -1,5 +1,6 @@
 """The journal: where runs are kept, and how they are looked up."""
 
+import json
 from pathlib import Path
 from typing import Any
 
@@ -31,7 +32,7 @@ class ErasedError(NotFoundError):
 class Journal:
     """A `tenant` of None looks across tenants, as the owner of the home may."""
 
-    def __init__(self, url: str | URL, blobs: Path, keys: Path, masker: Masker) -> None:
+    def __init__(self, url: str | URL, blobs: Path | str, keys: Path, masker: Masker) -> None:
         self.database = Database(url)
         self.blobs = BlobStore(blobs)
         self.keys = KeyStore(keys)
@@ -96,6 +97,11 @@ class Journal:
     def latest_seal(self, run: str) -> Row[Any] | None:
         rows = self._rows(select(seals).where(seals.c.run == run).order_by(seals.c.seq.desc()).limit(1))
         return rows[0] if rows else None
+
+    def some_signer(self) -> str | None:
+        """The id of a key that has sealed a run here."""
+        rows = self._rows(select(seals.c.envelope).order_by(seals.c.run).limit(1))
+        return str(json.loads(rows[0].envelope)["signatures"][0]["keyid"]) if rows else None
 
     def _rows(self, query: Select[Any], **values: object) -> list[Row[Any]]:
         with self.database.read() as connection:

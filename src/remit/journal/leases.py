@@ -36,6 +36,8 @@ class Lease:
     seen: int = 0
     # Called from another thread when someone else has appended to the run, or has taken it.
     on_change: Callable[[], object] = lambda: None
+    # Whether stopping now would interrupt a call.
+    in_call: Callable[[], bool] = lambda: False
 
 
 def holder_columns() -> dict[str, object]:
@@ -50,10 +52,17 @@ class Leases:
         self._held: set[Lease] = set()
         self._lock = threading.Lock()
         self._keeper: threading.Thread | None = None
+        # While this is set, no call starts in this process.
+        self.draining = False
 
     @property
     def count(self) -> int:
         return len(self._held)
+
+    @property
+    def in_calls(self) -> bool:
+        with self._lock:
+            return any(lease.in_call() for lease in self._held)
 
     def acquire(self, run: str) -> Lease:
         return self.keep(Lease(run, self._database.write(partial(_take, run), lock=None)))
@@ -100,8 +109,8 @@ class Leases:
         with self._database.read() as connection:
             heads = {row.id: row for row in connection.execute(query)}
         for lease in held:
-            row = heads[lease.run]
-            if row.lease_epoch != lease.epoch or row.head_seq > lease.seen:
+            row = heads.get(lease.run)
+            if row is None or row.lease_epoch != lease.epoch or row.head_seq > lease.seen:
                 with suppress(RuntimeError):  # Its event loop has closed.
                     lease.on_change()
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from decimal import Decimal
 
@@ -34,6 +34,8 @@ class RunLog:
         self.run = run
         self.lease = lease
         self.listeners: list[Callable[[ev.Record], None]] = []
+        # Awaited before results are committed, to stage what has to be committed with them.
+        self.before_results: Callable[[], Awaitable[None]] | None = None
         self._head = chain.GENESIS
         self._durable = 0
         self._stored_status = "running"
@@ -94,6 +96,8 @@ class RunLog:
             if self._broken is not None:
                 raise self._broken
             while self._staged:
+                if self.before_results is not None:
+                    await self._precede_results(self.before_results)
                 batch = self._staged
                 append = self._take_staged()
                 if not self._write_if_alone(append, batch):
@@ -125,6 +129,13 @@ class RunLog:
     def close(self) -> None:
         if self.lease is not None:
             self.journal.leases.release(self.lease)
+
+    async def _precede_results(self, hook: Callable[[], Awaitable[None]]) -> None:
+        """Again, if another result has come in meanwhile."""
+        covered = 0
+        while (results := sum(isinstance(record.event, ev.CallFinished) for record, _ in self._staged)) > covered:
+            covered = results
+            await hook()
 
     def _write_if_alone(self, append: Append, batch: list[Staged]) -> bool:
         failure = None

@@ -24,7 +24,11 @@ from remit.sandbox.session import Session
 from remit.sandbox.spec import Spec
 
 _APPARMOR_SWITCH = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
-_EXTRAS = {"local": ["xllamacpp", "gguf", "huggingface_hub"], "documents": ["pypdfium2", "rapidocr", "jinja2"]}
+_EXTRAS = {
+    "cluster": ["psycopg", "temporalio", "obstore"],
+    "local": ["xllamacpp", "gguf", "huggingface_hub"],
+    "documents": ["pypdfium2", "rapidocr", "jinja2"],
+}
 
 
 @dataclass(frozen=True)
@@ -53,7 +57,8 @@ def _journal() -> str:
 
 
 def _keys() -> str:
-    keys = Home().journal.keys
+    keys = (home := Home()).journal.keys
+    home.require_fleets_keys()
     return f"seal {keys.signing_key('seal').id}, intent {keys.signing_key('intent').id}"
 
 

@@ -10,12 +10,12 @@ from remit.core.errors import RemitError, RunError
 from remit.gate import record
 from remit.gate.gate import Gate
 from remit.journal.log import RunLog
+from remit.profiles.narrowing import TASK
 from remit.runtime.budget import exceeded
 from remit.runtime.family import relatives
 from remit.runtime.flow import WorkflowRunner
 from remit.runtime.home import Home
 from remit.runtime.loop import AgentLoop
-from remit.runtime.sandboxes.inputs import deliver_inputs
 from remit.runtime.services import Services
 from remit.runtime.setup import Engine, Plan
 
@@ -33,10 +33,13 @@ class Driver:
         log = self._log
         try:
             engine = self._begin(resumed)
+            await self._services.receive_inputs()
             ending = None if self._plan.authority.fields.confidential is None else await self._attest()
             while True:
                 ending = ending or await self._advance(engine)
                 await self._services.close()
+                if log.before_results is not None:  # Nothing can be added once the run is at rest.
+                    await log.commit()
                 if ending is not None:
                     ending = await self._services.finish(ending)
                     end_run(log, ending)
@@ -51,7 +54,7 @@ class Driver:
                 await log.commit()
             raise
         finally:
-            await self._services.close()
+            await self._services.leave()
             if self._plan.owns_model:
                 await self._plan.model.aclose()
             log.close()
@@ -62,7 +65,7 @@ class Driver:
         loop = asyncio.get_running_loop()
         log.lease.on_change = lambda: loop.call_soon_threadsafe(self._changed.set)
         log.listeners.append(lambda new: self._changed.set() if isinstance(new.event, ev.CancelRequested) else None)
-        deliver_inputs(self._home, log.run, started)
+        log.lease.in_call = self._in_call
         earlier = self._home.journal.turns_before(started.tenant, started.thread, started.turn)
         services, fields = self._services, plan.authority.fields
         services.relatives += relatives(self._home.journal, log.state, earlier)
@@ -93,6 +96,10 @@ class Driver:
             ending = await engine.advance()
             if hooks is None or ending is None or ending.status != "completed" or await hooks.accepts(ending):
                 return ending
+
+    def _in_call(self) -> bool:
+        """A subagent's calls count under its own lease."""
+        return any(call.status == "running" and call.tool != TASK for call in list(self._log.state.open_calls.values()))
 
     async def _advance(self, engine: Engine) -> ev.RunEnded | None:
         """Let the engine work until it stops, the run is cancelled or its time is up."""

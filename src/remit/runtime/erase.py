@@ -17,6 +17,7 @@ from remit.journal.journal import ErasedError
 from remit.journal.log import RunLog
 from remit.journal.schema import runs
 from remit.runtime.home import Home
+from remit.runtime.sandboxes.carrying import remove_workspace
 from remit.runtime.sandboxes.snapshots import delete_snapshot, list_snapshots
 from remit.sandbox.files import remove_tree
 from remit.sandbox.workspace import Workspace
@@ -87,7 +88,7 @@ def _erase_content(home: Home, run: str, by: str, *, keep_newer_turns: bool = Fa
     # Files go first: a crash then leaves a run that is still due, and not files that nothing points to.
     remove_tree(home.path / "inbox" / run)
     if not (keep_newer_turns and thread.turns > row.turn):
-        Workspace(home.workspace(row.tenant, row.thread)).remove()
+        remove_workspace(home, row.tenant, Workspace(home.workspace(row.tenant, row.thread)))
     for snapshot in list_snapshots(home, row.tenant):
         if snapshot.sandbox == run:
             delete_snapshot(home, row.tenant, snapshot.id)

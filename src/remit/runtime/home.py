@@ -17,14 +17,26 @@ from remit.runtime.secrets import Secrets
 from remit.runtime.settings import load_settings
 
 StrPath = str | os.PathLike[str]
+MOVED = "moved-to"
+_CREDENTIALS = ("AWS_SECRET_ACCESS_KEY", "TEMPORAL_API_KEY")
 
 
 def default_home() -> Path:
     return Path(os.environ.get("REMIT_HOME") or user_data_path("remit")).expanduser().absolute()
 
 
+def default_keys(home: Path) -> Path:
+    return Path(os.environ.get("REMIT_KEYS") or home / "keys").expanduser().absolute()
+
+
 class Home:
-    def __init__(self, path: StrPath | None = None, database: str | None = None, keys: StrPath | None = None) -> None:
+    def __init__(
+        self,
+        path: StrPath | None = None,
+        database: str | None = None,
+        keys: StrPath | None = None,
+        bucket: str | None = None,
+    ) -> None:
         self.path = default_home() if path is None else Path(path).expanduser().absolute()
         try:
             self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -36,16 +48,29 @@ class Home:
         self.export_spans = import_module("remit.runtime.telemetry").export if self.settings.otel else None
         self.routes = Routes(self.settings, self.path / "health")
         url = database or os.environ.get("REMIT_DATABASE_URL")
-        key_folder = Path(keys).absolute() if keys is not None else self.path / "keys"
+        if not url and (self.path / MOVED).exists():
+            raise UsageError(
+                f"This home's journal is now at {(self.path / MOVED).read_text()}. Set REMIT_DATABASE_URL."
+            )
+        self.key_folder = key_folder = Path(keys).absolute() if keys else default_keys(self.path)
         self.journal = Journal(
             url or URL.create("sqlite", database=str(self.path / "journal.db")),
-            blobs=self.path / "blobs",
+            blobs=bucket or os.environ.get("REMIT_BLOBS_URL") or self.path / "blobs",
             keys=key_folder,
-            masker=Masker(self.routes.keys()),
+            masker=Masker(self.routes.keys() | {name: os.environ.get(name, "") for name in _CREDENTIALS}),
         )
         self.private_paths = (self.path, key_folder)  # Never copied into a sandbox, or mounted in one.
         self.secrets = Secrets(self.journal, key_folder)
         self.secrets.mask_all()
+
+    def require_fleets_keys(self) -> None:
+        """A machine that made keys of its own would sign what no other could verify."""
+        journal = self.journal
+        if journal.database.store.shared:
+            mine, signer = journal.keys.signing_key("seal").id, journal.some_signer()
+            if signer not in (None, mine) and signer not in journal.keys.public_keys("seal"):
+                cause = f"This journal's runs are sealed by key {signer}, which is not in {self.key_folder}."
+                raise UsageError(f"{cause} Give every machine the same key folder, and name it in REMIT_KEYS.")
 
     def workspace(self, tenant: str, thread: str) -> Path:
         """The turns of a thread share their files."""

@@ -2,18 +2,22 @@
 
 import asyncio
 import inspect
+import logging
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any
 
 from remit.core import events as ev
 from remit.core.canonical import clean_text
-from remit.core.errors import ConflictError, RunError
+from remit.core.errors import ConflictError, RunError, UsageError
 from remit.core.state import Call, RunState
+from remit.core.threads import in_thread
 from remit.core.tool import Labelled
 from remit.journal.log import RunLog
 from remit.profiles.narrowing import TASK
 from remit.runtime.home import Home
+from remit.runtime.sandboxes.carrying import Carried
 from remit.runtime.sandboxes.cleanup import claim, settle_workspace
+from remit.runtime.sandboxes.inputs import deliver_inputs
 from remit.runtime.sandboxes.registry import workspace_for
 from remit.runtime.setup import Plan
 from remit.sandbox.locks import FolderLock
@@ -39,6 +43,7 @@ class Services:
         self._sandbox: Session | None = None
         self._held: FolderLock | None = None
         self._reach: Reach | None = None
+        self._carried: Carried | None = None
         self._finished = False
         self._making = asyncio.Lock()
         self.relatives: list[RunState] = []
@@ -70,6 +75,7 @@ class Services:
 
     async def delegate(self, call: str, subagent: str, prompt: str) -> Labelled:
         assert self._subagents is not None
+        await self._fetch_workspace()
         return await self._subagents.run(call, subagent, prompt)
 
     async def deps(self, context: Context) -> Any:
@@ -82,11 +88,23 @@ class Services:
                 self._deps.append(await made if inspect.isawaitable(made) else made)
         return self._deps[0]
 
+    async def receive_inputs(self) -> None:
+        log, started, fields = self.log, self.log.state.started, self._plan.authority.fields
+        if fields.resources.files or fields.mcp or fields.harness:  # These reach the files without asking `sandbox`.
+            await self._fetch_workspace()
+        if started.inbox is None:
+            deliver_inputs(self._home, log.run, started)
+        elif not log.state.workspace_saved:
+            await self._fetch_workspace()
+            await in_thread(deliver_inputs, self._home, log.run, started)
+            await self._send_workspace()
+
     async def sandbox(self) -> Session:
         async with self._making:
             if self._sandbox is None or not self._sandbox.alive:
                 await self._close_sandbox()
                 spec, workspace = self._plan.sandbox_spec(self.log.state.started.tenant), self._workspace()
+                await self._fetch_workspace()
                 self._held = workspace.hold()
                 claim(workspace, self.log.run)
                 self._sandbox = await Session.start(spec, workspace.files, _Excerpts(self.log))
@@ -135,6 +153,8 @@ class Services:
         if self._subagents is not None:
             await self._subagents.end()
         try:
+            if not finished and (self.log.state.workspace_saved or self.log.state.subagents):
+                await self._fetch_workspace()
             if not finished and (workspace := self._workspace()).files.exists():
                 await settle_workspace(self._home, self.log, workspace, completed=ending.status == "completed")
         except (RunError, ConflictError) as error:
@@ -142,6 +162,27 @@ class Services:
                 failure = ev.Failure(boundary=error.boundary, code=error.code, message=str(error))
                 return ev.RunEnded(status="failed", failure=failure)
         return ending
+
+    async def leave(self) -> None:
+        """The driver is done."""
+        await self.close()
+        if self._carried is not None and self.log.state.started.kind != "subagent":
+            await in_thread(self._carried.leave)
+
+    async def _fetch_workspace(self) -> None:
+        """From now on, no result is recorded without the files as they then are."""
+        if self._carried is None and (
+            carried := Carried.of(self._home, self.log.state.started.tenant, self._workspace())
+        ):
+            await in_thread(carried.fetch)
+            self._carried, self.log.before_results = carried, self._send_workspace
+
+    async def _send_workspace(self) -> None:
+        try:
+            if self._carried is not None and (saved := await in_thread(self._carried.send)):
+                self.log.stage(saved)
+        except UsageError as error:  # The run is not at fault for files that cannot be read.
+            logging.getLogger("remit").warning("The workspace of %s was not saved: %s", self.log.run, error)
 
     def _workspace(self) -> Workspace:
         """A subagent works on its parent's files."""

@@ -4,7 +4,7 @@ import tomllib
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveFloat, PositiveInt, ValidationError
 
 from remit.core.errors import UsageError
 from remit.models.config import RoutingSettings
@@ -20,6 +20,8 @@ class ServerSettings(BaseModel):
     harnesses: list[Literal["native", "claude-code", "codex", "opencode"]] = []  # The same, for harnesses.
     cors_origins: list[str] = []
     requests_per_minute: PositiveInt = 1200
+    runs_per_worker: PositiveInt = 100  # With Temporal.
+    drain_seconds: NonNegativeFloat = 20
     webhook_url: Annotated[str, Field(pattern="^https?://")] | None = None
     webhook_secret_env: str = "REMIT_WEBHOOK_SECRET"
 

@@ -78,7 +78,8 @@ async def start_run(home: Home, plan: Plan, order: Order) -> RunLog:
     if journal.masker.finds(canonical(effective).decode()):
         raise UsageError("The profile or a tool's definition holds a secret, and would be recorded. Take it out.")
     run, workspace = new_id("run"), workspace_for(home, tenant, thread, effective)
-    with staged_inputs(home, run, order.inputs, workspace, as_project=plan.setup.workflow is None) as inputs:
+    as_project = plan.setup.workflow is None
+    with staged_inputs(home, tenant, run, order.inputs, workspace, as_project=as_project) as (inputs, inbox):
         await plan.prepare(tenant)
         started = RunStarted(
             tenant=tenant,
@@ -95,6 +96,7 @@ async def start_run(home: Home, plan: Plan, order: Order) -> RunLog:
             input=jsonable(order.input),
             words=order.words,
             inputs=tuple(inputs),
+            inbox=inbox,
             profile=profile.to_dict(),
             profile_digest=profile.digest,
             effective=effective,

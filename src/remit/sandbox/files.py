@@ -31,13 +31,14 @@ def parse_record(data: bytes) -> dict[str, Any]:
     return fields
 
 
-def write_whole(path: Path, data: bytes) -> None:
+def write_whole(path: Path, data: bytes, *, sync: bool = True) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     descriptor, temporary = tempfile.mkstemp(dir=path.parent, prefix=".part-")
     with os.fdopen(descriptor, "wb") as file:
         file.write(data)
-        file.flush()
-        os.fsync(descriptor)
+        if sync:
+            file.flush()
+            os.fsync(descriptor)
     os.replace(temporary, path)
 
 

@@ -19,6 +19,7 @@ from remit.core.transitions import ENDED
 from remit.journal.log import RunLog
 from remit.profiles.profile import Profile, remit_fields
 from remit.runtime.home import Home
+from remit.runtime.sandboxes.carrying import remove_workspace
 from remit.runtime.sandboxes.registry import Box, Record
 from remit.runtime.sandboxes.snapshots import sweep_objects
 from remit.sandbox import cgroups
@@ -54,7 +55,7 @@ async def settle_workspace(home: Home, log: RunLog, workspace: Workspace, *, com
         elif completed and "sandbox_id" not in started.effective and not _retention(log.state):
             await log.commit()
             with workspace.alone():
-                await in_thread(workspace.remove)
+                await in_thread(remove_workspace, home, started.tenant, workspace)
             log.stage(ev.WorkspaceCleaned(reason="ended"))
     await in_thread(collect_when_due, home)
 
@@ -145,6 +146,10 @@ def _collect_workspace(home: Home, state: Path) -> bool:
     workspace, owner = Workspace(state.with_suffix("")), home.journal.run(read_record(state / "owner.json")["run"])
     with workspace.alone():
         (last,) = home.journal.runs(1, tenant=owner.tenant, thread=owner.thread)
+        if home.journal.blobs.shared:  # This is only a copy, which a crash or a look at it left.
+            if spare := last.status != "running":
+                workspace.remove()
+            return bool(spare)
         if last.status not in ENDED or now_ms() - last.updated_at < 1000 * _retention(home.journal.state(last.id)):
             return False
         if changed_paths(workspace, workspace.baseline()):

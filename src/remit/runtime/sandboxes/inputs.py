@@ -2,30 +2,44 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
 
 from remit.core.errors import ConflictError
 from remit.core.events import Input, RunStarted
+from remit.journal.erasure import erase_blobs
 from remit.runtime.home import Home, StrPath
+from remit.runtime.sandboxes.carrying import Carried
 from remit.runtime.sandboxes.cleanup import claim
+from remit.runtime.sandboxes.packing import pack, unpack
 from remit.runtime.sandboxes.registry import workspace_for
 from remit.sandbox.baseline import Baseline
 from remit.sandbox.changes import changed_paths
 from remit.sandbox.files import remove_tree
 from remit.sandbox.locks import FolderLock
 from remit.sandbox.sources import copy_inputs, name_inputs
+from remit.sandbox.trees import scan
 from remit.sandbox.workspace import Workspace
 
 
 @contextmanager
 def staged_inputs(
-    home: Home, run: str, paths: Sequence[StrPath], workspace: Workspace, *, as_project: bool
-) -> Iterator[list[Input]]:
-    """The block records the run. Only a project, as an agent's input is, has changes that can be applied."""
+    home: Home, tenant: str, run: str, paths: Sequence[StrPath], workspace: Workspace, *, as_project: bool
+) -> Iterator[tuple[list[Input], str | None]]:
+    """The block records the run, with the inputs and, if they are in a bucket, their listing.
+
+    Only a project, as an agent's input is, has changes that can be applied.
+    """
     if not paths:
-        yield []
+        yield [], None
         return
-    sources = name_inputs(paths)
-    if lost := [path for path in changed_paths(workspace, workspace.baseline()) if path.partition("/")[0] in sources]:
+    sources, carried = name_inputs(paths), Carried.of(home, tenant, workspace)
+    if carried:
+        carried.fetch()
+    changed = changed_paths(workspace, workspace.baseline())
+    if carried:
+        carried.leave()
+    if lost := [path for path in changed if path.partition("/")[0] in sources]:
         step = "Apply or discard them first (`remit sandbox diff`), or leave that input out."
         raise ConflictError(f"Copying the inputs again would overwrite changes, such as to {lost[0]!r}. {step}")
     inbox = home.path / "inbox" / run
@@ -35,16 +49,27 @@ def staged_inputs(
             (inbox / "files").mkdir()
             inputs, baseline = copy_inputs(sources, inbox / "files", private=home.private_paths, as_project=as_project)
             (baseline if as_project else Baseline()).save(inbox / "baseline.json")
-            yield inputs
+            yield inputs, _send(home, tenant, run, inbox) if carried else None
         except BaseException:
             if not home.journal.runs(1, id=run):
                 remove_tree(inbox)
+                if carried:
+                    home.journal.database.write(partial(erase_blobs, blobs=home.journal.blobs, run=run))
             raise
+
+
+def _send(home: Home, tenant: str, run: str, inbox: Path) -> str:
+    files = inbox / "files"
+    listing = pack(home, tenant, run, files, scan(files, inbox / "cache"), inbox / "baseline.json", None)
+    remove_tree(inbox)
+    return listing
 
 
 def deliver_inputs(home: Home, run: str, started: RunStarted) -> None:
     """Only the run's driver does this, and again after a crash."""
     inbox = home.path / "inbox" / run
+    if started.inbox is not None:
+        unpack(home, started.tenant, started.inbox, inbox / "files", inbox / "baseline.json")
     if not started.inputs or not (inbox / "files").exists():
         return
     workspace = workspace_for(home, started.tenant, started.thread, started.effective)

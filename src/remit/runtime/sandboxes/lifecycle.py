@@ -17,6 +17,7 @@ from remit.profiles.resources import pinned
 from remit.profiles.support import require_supported
 from remit.runtime.catalog import Catalog
 from remit.runtime.home import Home, StrPath
+from remit.runtime.sandboxes.carrying import remove_workspace
 from remit.runtime.sandboxes.cleanup import collect_when_due, record_cleanup
 from remit.runtime.sandboxes.history import runs_in, sessions_of
 from remit.runtime.sandboxes.registry import Box, Record, check_label
@@ -133,7 +134,7 @@ def delete(box: Box, *, discard: bool) -> None:
         remove_tree(workspace.files)
         if box.thread and existed:
             record_cleanup(box.home, turns[0].id, "discarded")
-        workspace.remove()
+        remove_workspace(box.home, box.tenant, workspace)
 
 
 def describe(box: Box) -> dict[str, Any]:

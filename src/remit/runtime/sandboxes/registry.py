@@ -13,6 +13,7 @@ from remit.core.ids import iso_time, now_ms
 from remit.journal.blobs import tenant_folder
 from remit.profiles.profile import Profile
 from remit.runtime.home import Home
+from remit.runtime.sandboxes.carrying import Carried
 from remit.sandbox.files import read_record, write_record
 from remit.sandbox.locks import FolderLock
 from remit.sandbox.workspace import Workspace
@@ -92,6 +93,10 @@ class Box:
         return f"{self.id}/session/{check_label(session, 'session')}"
 
 
+def is_session(thread: str) -> bool:
+    return re.fullmatch(r"sbx_\w+/session/.+", thread) is not None
+
+
 def tenant_store(home: Home, tenant: str) -> Path:
     return home.path / "sandboxes" / tenant_folder(tenant)
 
@@ -140,4 +145,7 @@ def _left_by(home: Home, run: str, started: RunStarted, at: int) -> Box:
         effective=started.effective["profile"],
         materialized_at=iso_time(at),
     )
-    return Box(home, record, started.thread)
+    box = Box(home, record, started.thread)
+    if carried := Carried.of(home, box.tenant, box.workspace):
+        carried.fetch()
+    return box

@@ -6,16 +6,19 @@ import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from remit.core.canonical import digest_bytes
 from remit.core.errors import ConflictError, NotFoundError, RemitError, StorageError
 from remit.core.ids import iso_time, now_ms
+from remit.journal.carried import carried_like, drop_carried, owner_of, refer_to_blobs, set_carried
 from remit.journal.seals import open_statement, sign_statement
 from remit.profiles.profile import Profile
 from remit.runtime.home import Home
 from remit.runtime.sandboxes.history import sessions_of
+from remit.runtime.sandboxes.packing import contents, fetch_objects, in_parallel, scratch_objects
 from remit.runtime.sandboxes.registry import Box, Record, check_label, tenant_store
 from remit.sandbox.files import read_record, remove_tree, write_record, write_whole
 from remit.sandbox.locks import FolderLock
@@ -70,7 +73,10 @@ def take_snapshot(box: Box, name: str | None) -> Snapshot:
     home, workspace = box.home, box.require_ready().workspace
     if name is not None and _named(home, box.tenant, check_label(name, "snapshot")):
         raise ConflictError(f"There is already a snapshot named {name}. Delete it, or use another name.")
-    with workspace.hold(), objects_of(home, box.tenant) as objects:
+    with (
+        workspace.hold(),
+        scratch_objects(home) if home.journal.blobs.shared else objects_of(home, box.tenant) as objects,
+    ):
         tree = workspace.scan(store=objects)
         subject = objects.put_tree(tree)
         baseline = workspace.baseline_file.read_bytes() if workspace.baseline_file.exists() else b""
@@ -82,28 +88,32 @@ def take_snapshot(box: Box, name: str | None) -> Snapshot:
         objects.flush()
         envelope = sign_statement(home.journal.keys, "workspace", subject, RECEIPT_TYPE, facts)
         snapshot, _ = _open(home, envelope)
-        write_whole(_folder(home, box.tenant) / f"{snapshot.id}.json", envelope.encode())
+        if home.journal.blobs.shared:
+            _share(home, box.tenant, objects, envelope.encode())
+        else:
+            write_whole(_folder(home, box.tenant) / f"{snapshot.id}.json", envelope.encode())
     box.note("snapshot", snapshot=snapshot.id)
     return snapshot
 
 
 def list_snapshots(home: Home, tenant: str) -> list[Snapshot]:
-    found = [_open(home, path.read_bytes())[0] for path in _folder(home, tenant).glob("snap_*.json")]
+    found = [_open(home, receipt)[0] for receipt in _receipts(home, tenant)]
     return sorted(found, key=lambda snapshot: snapshot.taken_at)
 
 
 def find_snapshot(home: Home, tenant: str, reference: str) -> Snapshot:
     path = _folder(home, tenant) / f"{reference}.json"
-    if reference.startswith("snap_") and reference.isidentifier() and len(reference) < 64 and path.exists():
+    here = not home.journal.blobs.shared
+    if here and reference.startswith("snap_") and reference.isidentifier() and len(reference) < 64 and path.exists():
         return _open(home, path.read_bytes())[0]
-    if found := _named(home, tenant, reference):
+    if found := next((each for each in list_snapshots(home, tenant) if reference in (each.id, each.name)), None):
         return found
     raise NotFoundError(f"There is no snapshot {reference}. `remit sandbox list --snapshots` shows them.")
 
 
 def record_in(home: Home, tenant: str, snapshot: Snapshot) -> Record:
     """The sandbox's settings as they were."""
-    with objects_of(home, tenant) as objects:
+    with _objects_for(home, tenant, snapshot, whole=False) as objects:
         return Record.model_validate_json(objects.read(_open(home, json.dumps(snapshot.receipt))[1][0]))
 
 
@@ -113,7 +123,7 @@ def fill_from(home: Home, tenant: str, snapshot: Snapshot, workspace: Workspace,
     for leftover in (new, old):
         remove_tree(leftover)
     new.mkdir()
-    with objects_of(home, tenant) as objects:
+    with _objects_for(home, tenant, snapshot, whole=True) as objects:
         objects.write_out(objects.read_tree(snapshot.tree.removeprefix("sha256:")), new)
         if with_baseline and (baseline := objects.read(_open(home, json.dumps(snapshot.receipt))[1][1])):
             write_whole(workspace.baseline_file, baseline)
@@ -125,7 +135,10 @@ def fill_from(home: Home, tenant: str, snapshot: Snapshot, workspace: Workspace,
 
 
 def delete_snapshot(home: Home, tenant: str, reference: str) -> None:
-    (_folder(home, tenant) / f"{find_snapshot(home, tenant, reference).id}.json").unlink(missing_ok=True)
+    name, journal = find_snapshot(home, tenant, reference).id, home.journal
+    if journal.blobs.shared:
+        journal.database.write(partial(drop_carried, blobs=journal.blobs, tenant=tenant, name=name))
+    (_folder(home, tenant) / f"{name}.json").unlink(missing_ok=True)
     sweep_objects(home, tenant)
 
 
@@ -152,6 +165,44 @@ def sweep_objects(home: Home, tenant: str) -> None:
         for tree in trees:
             wanted.update([tree], (entry[1] for entry in objects.read_tree(tree).values() if entry))
         objects.keep_only(wanted)
+
+
+def share_local_snapshots(home: Home, tenant: str) -> None:
+    for path in _folder(home, tenant).glob("snap_*.json"):
+        with objects_of(home, tenant) as objects:
+            _share(home, tenant, objects, path.read_bytes())
+
+
+def _share(home: Home, tenant: str, objects: Objects, receipt: bytes) -> None:
+    journal, (snapshot, others) = home.journal, _open(home, receipt)
+    tree = snapshot.tree.removeprefix("sha256:")
+    names = {tree, *others, *contents(objects.read_tree(tree).values())}
+    digests = [digest_bytes(receipt), *(f"sha256:{name}" for name in names)]
+    journal.database.write(partial(refer_to_blobs, tenant=tenant, owner=owner_of(tenant, snapshot.id), digests=digests))
+    in_parallel(lambda name: journal.blobs.put(tenant, objects.read(name)), names)
+    digest = journal.blobs.put(tenant, receipt)
+    journal.database.write(partial(set_carried, tenant=tenant, name=snapshot.id, digest=digest))
+
+
+def _receipts(home: Home, tenant: str) -> list[bytes]:
+    if not home.journal.blobs.shared:
+        return [path.read_bytes() for path in _folder(home, tenant).glob("snap_*.json")]
+    with home.journal.database.read() as connection:
+        digests = carried_like(connection, tenant, "snap_")
+    return in_parallel(partial(home.journal.blobs.get, tenant), digests)
+
+
+@contextmanager
+def _objects_for(home: Home, tenant: str, snapshot: Snapshot, *, whole: bool) -> Iterator[Objects]:
+    if not home.journal.blobs.shared:
+        with objects_of(home, tenant) as objects:
+            yield objects
+        return
+    with scratch_objects(home) as objects:
+        tree = snapshot.tree.removeprefix("sha256:")
+        fetch_objects(home, tenant, objects, [tree, *_open(home, json.dumps(snapshot.receipt))[1]])
+        fetch_objects(home, tenant, objects, contents(objects.read_tree(tree).values()) if whole else ())
+        yield objects
 
 
 def _folder(home: Home, tenant: str) -> Path:

@@ -1,0 +1,40 @@
+"""Sets of blobs that any machine can find by name: a thread's workspace, or a snapshot."""
+
+from collections.abc import Collection
+
+from sqlalchemy import Connection, select
+
+from remit.journal.blobs import BlobStore, tenant_folder
+from remit.journal.erasure import erase_blobs
+from remit.journal.schema import blob_refs, carried
+
+
+def owner_of(tenant: str, name: str) -> str:
+    """What its blobs are referred to by, in place of a run."""
+    return f"{tenant_folder(tenant)}/{name}"
+
+
+def refer_to_blobs(connection: Connection, tenant: str, owner: str, digests: Collection[str]) -> None:
+    known = set(connection.scalars(select(blob_refs.c.digest).where(blob_refs.c.run == owner)))
+    if rows := [{"tenant": tenant, "run": owner, "digest": digest} for digest in set(digests) - known]:
+        connection.execute(blob_refs.insert(), rows)
+
+
+def find_carried(connection: Connection, tenant: str, name: str) -> str | None:
+    digest: str | None = connection.scalar(select(carried.c.digest).filter_by(tenant=tenant, name=name))
+    return digest
+
+
+def carried_like(connection: Connection, tenant: str, prefix: str) -> list[str]:
+    named = carried.c.name.startswith(prefix, autoescape=True)
+    return list(connection.scalars(select(carried.c.digest).filter_by(tenant=tenant).where(named)))
+
+
+def set_carried(connection: Connection, tenant: str, name: str, digest: str) -> None:
+    connection.execute(carried.delete().filter_by(tenant=tenant, name=name))
+    connection.execute(carried.insert(), {"tenant": tenant, "name": name, "digest": digest})
+
+
+def drop_carried(connection: Connection, blobs: BlobStore, tenant: str, name: str) -> None:
+    connection.execute(carried.delete().filter_by(tenant=tenant, name=name))
+    erase_blobs(connection, blobs, owner_of(tenant, name))
