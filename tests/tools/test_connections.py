@@ -1,5 +1,6 @@
 import json
 import time
+from base64 import b64decode
 from typing import Annotated
 from urllib.parse import parse_qs
 
@@ -231,6 +232,25 @@ def test_oauth_refreshes_a_refused_token_and_keeps_the_new_refresh_token(pets, s
     run = pets([put(age=1), put(age=2)], put(age=3), "Done.", auth=auth, R="refresh-token-0").run("Go.")
     assert ([call.result for call in run.calls], len(issued)) == (["Bearer [secret:access token]"] * 3, 2)
     assert home_of(None).secrets.values("default", ["R"]) == {"R": "refresh-token-2"}
+
+
+def test_client_credentials_are_exchanged_and_a_refusal_sends_nothing(pets, site):
+    tokens = [(401, JSON, '{"error": "invalid_client"}'), (200, JSON, '{"access_token": "a-token", "expires_in": 600}')]
+    site.pages["POST /token"] = lambda request: tokens.pop(0)
+    auth = f'auth = {{kind = "oauth2", token_url = "{site.url}/token", client_id = "a", client_secret = "S"}}'
+    run = pets(put(age=1), put(age=2), "Done.", auth=auth, S=KEY).run("Go.")
+    assert (statuses(run), "invalid_client" in run.calls[0].result) == (["failed", "completed"], True)
+    _, asked, sent = site.requests
+    assert b64decode(asked.headers["Authorization"][6:]).decode() == f"a:{KEY}"
+    assert (asked.body, sent.headers["Authorization"]) == ("grant_type=client_credentials", "Bearer a-token")
+
+
+def test_a_key_in_the_query_is_masked_as_it_was_sent(pets, site):
+    site.pages["PUT /pets"] = lambda request: request.path
+    run = pets(put(), "Done.", auth='auth = {kind = "key", secret = "K", query = "key"}', K="a key with/signs").run(
+        "Go."
+    )
+    assert (site.requests[0].path, run.calls[0].result) == ("/pets?key=a+key+with%2Fsigns", "/pets?key=[secret:K]")
 
 
 def test_a_hub_is_asked_after_the_gate_and_its_refusal_is_external(home, site):

@@ -59,6 +59,13 @@ def test_a_stdio_server_is_confined_shares_the_files_and_keeps_its_secret(notes,
     assert TOKEN not in repr(notes.model.requests)
 
 
+def test_a_subagent_uses_its_parents_server(notes):
+    profile = notes.profile() | {"subagents": {"helper": {"prompt": "Help."}}}
+    replies = [call("task", subagent="helper", prompt="Save."), use("save", text="a"), "Saved.", "Done."]
+    agent = remit.Agent(profile, model=(model := ScriptedModel(*replies)), mounts=[notes.folder])
+    assert (agent.run("Go.").output, '"sees"' in model.requests[2].messages[-1].text) == ("Done.", True)
+
+
 def test_annotations_tighten_an_effect_and_never_loosen_it(notes):
     notes.lists(
         look={"annotations": {"readOnlyHint": True, "idempotentHint": True}},

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from sqlalchemy import select
+from sqlalchemy import func, select
 
 from remit.app.identity import Identity
 from remit.app.service import Service
@@ -54,7 +54,7 @@ async def dispatch(service: Service, who: Identity, tool: str, arguments: dict[s
         run = waited[0].id
         await service.resume(run)
     else:
-        order = replace(who.order(wanted, parent=who.run, request=key), labels_from=_last_call(service, who))
+        order = replace(who.order(wanted, parent=who.run, request=key), labels_from=_last_calls(service, who))
         run = await service.start(as_one_call(service.setup), order)
     state = await service.hub.at_rest(run)
     if state.status != "waiting":
@@ -65,12 +65,17 @@ async def dispatch(service: Service, who: Identity, tool: str, arguments: dict[s
     return outcome_of(state)
 
 
-def _last_call(service: Service, who: Identity) -> str | None:
-    """Remit cannot see the caller's context, so what it returned to this user in the last day counts as in it."""
+def _last_calls(service: Service, who: Identity) -> list[str]:
+    """Remit cannot see the caller's context, so what it returned to this user in the last day counts as in it.
+
+    The newest call took on the labels of those before it. Any that has moved since may have added to them.
+    """
     mine = (runs.c.tenant == who.tenant) & (runs.c.user == who.user) & (runs.c.kind == "call") & ~runs.c.erased
-    query = (
-        select(runs.c.id).where(mine, runs.c.created_at > now_ms() - _LABELS_LAST_MS).order_by(runs.c.updated_at.desc())
-    )
+    recent = select(func.max(runs.c.created_at)).where(mine, runs.c.created_at > now_ms() - _LABELS_LAST_MS)
     with service.journal.database.read() as connection:
-        found = connection.scalar(query.limit(1))
-    return None if found is None else str(found)
+        newest = connection.scalar(recent)
+        return (
+            []
+            if newest is None
+            else list(connection.scalars(select(runs.c.id).where(mine, runs.c.updated_at >= newest)))
+        )

@@ -87,7 +87,8 @@ def user_words(runs: Sequence[RunState]) -> Iterator[str]:
     for state in runs:
         if state.started.words is not None:
             yield state.started.words
-        elif state.started.parent is None:  # A subagent's prompt was written by a model.
+        # A model wrote a subagent's prompt, and the arguments of a call from another agent.
+        elif state.started.parent is None and state.started.kind != "call":
             yield from leaves(state.started.input)
         for wait in state.waits.values():
             if wait.closed is not None and wait.closed.outcome == "answered":

@@ -36,7 +36,7 @@ class Order:
     attributes: Mapping[str, Any] | None = None
     account: Account | None = None
     request: str | None = None
-    labels_from: str | None = None  # An unrelated run whose trust labels this one takes on.
+    labels_from: Sequence[str] = ()  # Unrelated runs whose trust labels this one takes on.
     words: str | None = None  # The part of the input that a person wrote.
     once: bool = False  # Only as the thread's first turn, so that the thread's name keeps the order from repeating.
 
@@ -70,8 +70,7 @@ async def start_run(home: Home, plan: Plan, order: Order) -> RunLog:
     ancestor = journal.state(forebear) if (forebear := order.retry_of or order.parent) else None
     if ancestor is not None:  # A subagent's prompt was written under its parent's labels.
         earlier.append(ancestor)
-    if order.labels_from is not None:
-        earlier.append(journal.state(order.labels_from))
+    earlier += map(journal.state, order.labels_from)
     account = order.account or (ancestor.started.account if ancestor else None)
     effective = plan.effective()
     home.secrets.mask_all()

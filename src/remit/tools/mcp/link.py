@@ -118,6 +118,8 @@ class Link:
         said = self._last_words.decode(errors="replace").strip()
         plain = isinstance(error, TimeoutError | MCPError | RemitError | OAuthError) and str(error)
         text = (plain or describe_error(error)) + (f". It last wrote: {said}" if said else "")
+        if "No such file or directory" in said:
+            text += ". The sandbox sees /usr, the workspace and what --mount names."
         return str(self._reach.masker.mask(text))[:1500]
 
 
