@@ -76,7 +76,8 @@ class RemitChat extends HTMLElement {
 
   async #follow(run) {
     let [text, seq, frame] = ["", run.seq, 0];
-    const draw = () => this.#keepingPlace(() => fill(this.live, text ? markdown(text) : h("p.muted", "Working…")));
+    const draw = () => this.#keepingPlace(() => 
+      fill(this.live, this.last.status === "running" && (text && seq >= this.last.seq ? markdown(text) : h("p.muted", "Working…"))));
     draw();
     for await (const event of this.api.events(run.id, seq, this.gone.signal)) {
       seq = event.seq ?? seq;
@@ -101,6 +102,7 @@ class RemitChat extends HTMLElement {
     for (const run of runs.filter((each) => this.#turns.get(each.id)?.seq !== each.seq)) {
       const [old, node] = [this.#turns.get(run.id)?.node, this.#draw(run)];
       if (!this.#turns.size) fill(this.history);
+      fill(this.live); // The turn now holds whatever was provisional.
       this.#turns.set(run.id, { seq: run.seq, node });
       this.#keepingPlace(() => (old ? old.replaceWith(node) : this.history.append(node)));
     }

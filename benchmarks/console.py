@@ -1,0 +1,44 @@
+"""How long the console takes to show a run of 5,000 events, in Chromium."""
+
+import os
+import shutil
+import sys
+import tempfile
+import time
+from pathlib import Path
+from statistics import median
+
+from playwright.sync_api import sync_playwright
+
+sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
+
+from serving import running, token_for
+from support import Ledger, allowing, journal
+
+from remit.server import application
+from remit.testing import call
+
+STEPS = 1000
+
+with tempfile.TemporaryDirectory() as home:
+    os.environ["REMIT_HOME"] = home
+    steps = [call("add", a=n, b=1) for n in range(STEPS)]
+    agent = Ledger().agent(*steps, "Done.", profile=allowing(budget={"turns": STEPS + 1}))
+    run, times = agent.run("Go.", user="ana", tenant="one"), []
+    with running(application(agent)) as url, sync_playwright() as playwright:
+        quiet = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+        page = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=quiet).new_page(base_url=url)
+        page.goto("/")
+        page.get_by_label("Token").fill(token_for())
+        page.keyboard.press("Enter")
+        page.wait_for_url("**/chat")
+        for _ in range(5):
+            began = time.perf_counter()
+            page.goto(f"/console/runs?run={run.id}")
+            page.wait_for_selector("a.span")
+            page.evaluate("new Promise((painted) => requestAnimationFrame(() => setTimeout(painted)))")
+            times.append(time.perf_counter() - began)
+            page.wait_for_selector("span.badge.good:text-is('verified')")
+    events = journal().run(run.id).head_seq
+    print(f"{events:,} events: median {median(times):.2f} s, slowest {max(times):.2f} s; load {os.getloadavg()[0]:.1f}")
+sys.exit(median(times) > 1)
