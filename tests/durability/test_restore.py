@@ -47,3 +47,13 @@ def test_an_allowed_write_does_not_run_again_after_a_restore(ledger, home, shell
     shell("restored")
     run = ledger.agent(call("send"), tools=[send], profile=allowing("send")).resume(run.id)
     assert (run.status, statuses(run), sent) == ("waiting", [expected], [1])
+
+
+def test_a_subagent_that_starts_after_a_restore_asks_too(ledger, shell):
+    profile = allowing("pay", "task") | {"subagents": {"payer": {"description": "Pays.", "prompt": "Pay."}}}
+    run = ledger.agent(call("ask_user", question="Now?"), profile=profile).run("Pay a.")
+    shell("restored")
+    run.questions[0].answer("Yes.")
+    replies = call("task", subagent="payer", prompt="Pay a."), call("pay", to="a", cents=5)
+    run = ledger.agent(*replies, profile=profile).resume(run.id)
+    assert "may have run already" in run.approvals[0].reason and ledger.paid == []

@@ -118,6 +118,7 @@ class RunStarted(Event):
     # Labels inherited from earlier turns. They are copied here so that erasing a turn cannot lift them.
     untrusted: bool = False
     confidential: bool = False
+    restored: bool = False  # Its parent was, so a run just like this one may have been lost.
 
 
 class RunResumed(Event):

@@ -89,7 +89,8 @@ class RunState:
         self.cancelled_by: str | None = None
         self.held_by: str | None = None
         self.attestation: ev.AttestationChecked | None = None
-        self.restored = self.workspace_saved = False
+        self.restored = self.started.restored
+        self.workspace_saved = False
         self.turns: list[Turn] = []
         self.calls: dict[str, Call] = {}
         self.open_calls: dict[str, Call] = {}

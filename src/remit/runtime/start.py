@@ -101,6 +101,7 @@ async def start_run(home: Home, plan: Plan, order: Order) -> RunLog:
             effective=effective,
             effective_digest=digest(effective),
             launch=plan.launch(),
+            restored=ancestor is not None and ancestor.restored,
             untrusted=any(state.untrusted for state in earlier),
             confidential=any(state.confidential for state in earlier),
         )
