@@ -34,6 +34,12 @@ class LiveView:
         match event := record.event:
             case ev.RunStarted(kind="agent") if event.profile:
                 _tell_of_unused_fields(event)
+            case ev.HarnessActed():
+                say(
+                    f"→ {one_line(event.tool)} {one_line(event.arguments)} (contained, not gated)",
+                    "yellow",
+                    progress=True,
+                )
             case ev.SubagentReported():
                 say(f"  subagent {event.run}: {event.status}", "dim", progress=True)
             case ev.ModelRequested(step=None):

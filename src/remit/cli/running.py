@@ -17,6 +17,7 @@ def run(
     profile: Annotated[str | None, Option(metavar="REF", help="A path, -, an address or a catalog name.")] = None,
     mode: Mode = None,
     harness: Harness = None,
+    subscription: Annotated[str | None, Option(metavar="SECRET", help="Sign the harness in with this token.")] = None,
     model: Model = None,
     tools: Annotated[Path | None, Option(metavar="FILE.py", help="A file of @remit.tool functions.")] = None,
     policy: Annotated[Path | None, Option(metavar="FILE", help="Cedar rules, added to the profile's.")] = None,
@@ -84,7 +85,7 @@ def run(
         setup = replace(setup, tools=load_tools(tools.resolve()), tools_file=str(tools.resolve()))
     if policy is not None:
         setup = replace(setup, amended=amended(setup.amended, policy=read_text_file(policy, "policy")))
-    setup = replace(setup, amended=amended(setup.amended, mode=mode, harness=harness))
+    setup = replace(setup, amended=amended(setup.amended, mode=mode, harness=harness, subscription=subscription))
     if allow_hosts or download_hosts:
         setup = replace(setup, amended=with_hosts(setup.amended, allow_hosts or (), download_hosts or ()))
     readable = absolute_mounts([*setup.mounts, *(mounts or ())])

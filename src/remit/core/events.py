@@ -331,6 +331,30 @@ class HookCalled(Event):
     objected: bool = False
 
 
+class HarnessStarted(Event):
+    """Each time that a harness's program is started."""
+
+    type = "harness.started"
+    harness: str
+    version: str
+    session: str
+    model: str
+    files: str  # The digest of the profile in the harness's own form.
+    rewritten: bool  # False if those files were already in place.
+    own_tools: tuple[str, ...] = ()  # The harness carries these out, once the gate allows a call.
+    receipt: tuple[dict[str, str], ...] = ()
+
+
+class HarnessActed(Event):
+    """By the harness's own account, it did this without asking. Only the sandbox contained it."""
+
+    type = "harness.contained"
+    tool: str
+    arguments: str
+    result: str
+    failed: bool = False
+
+
 class MemoryStored(Event):
     type = "memory.stored"
     memory: str

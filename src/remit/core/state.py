@@ -69,6 +69,7 @@ class Turn:
     reply: ev.ModelReplied
     calls: list[Call] = field(default_factory=list)
     refusal: str | None = None
+    contained_work: bool = False  # A harness did something in this turn without asking.
 
 
 class RunState:
@@ -103,6 +104,8 @@ class RunState:
         self.open_requests: dict[str | None, ev.ModelRequested] = {}
         self.artifacts: list[ev.ArtifactStored] = []
         self.intent_keys: set[str] = set()
+        self.harness: ev.HarnessStarted | None = None
+        self.contained: list[ev.HarnessActed] = []
         self.hooks_passed: set[tuple[str, str]] = set()
         # Replies, tokens and cost include those of subagents. Their calls and spending are kept apart.
         self.subagents: dict[str, ev.SubagentReported] = {}
@@ -328,6 +331,14 @@ class RunState:
         if event.status is not None and not event.objected:
             self.hooks_passed.add((event.hook, event.occasion))
 
+    def _harness_started(self, event: ev.HarnessStarted, at: int) -> None:
+        self.harness, self.untrusted = event, True  # It reads files into its context, out of Remit's sight.
+
+    def _harness_acted(self, event: ev.HarnessActed, at: int) -> None:
+        self.contained.append(event)
+        if self.turns and not event.failed:
+            self.turns[-1].contained_work = True
+
     def wait_on(self, call: Call) -> Wait | None:
         return next((wait for wait in self.open_waits.values() if wait.opened.call == call.id), None)
 
@@ -373,4 +384,6 @@ _HANDLERS: dict[type[ev.Event], Any] = {
     ev.ArtifactStored: RunState._artifact_stored,
     ev.SubagentReported: RunState._subagent_reported,
     ev.HookCalled: RunState._hook_called,
+    ev.HarnessStarted: RunState._harness_started,
+    ev.HarnessActed: RunState._harness_acted,
 }

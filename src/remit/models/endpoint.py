@@ -44,18 +44,19 @@ class Endpoint:
     vendor: str | None = None
 
 
-def endpoint_of(provider: str, settings: ProviderSettings) -> Endpoint:
+def endpoint_of(provider: str, settings: ProviderSettings, *, keyless: bool = False) -> Endpoint:
+    """`keyless` is for a caller that signs in by other means."""
     built_in = BUILT_IN.get(provider)
     api = settings.api or (built_in.api if built_in else "chat")
     base, url_setting = settings.base_url, f"providers.{provider}.base_url in config.toml"
     key_env = settings.key_env or (built_in.key_env if built_in else None)
     if base is None and built_in:
         base, url_setting = os.environ.get(built_in.url_env, "").strip(), built_in.url_env
-    key = os.environ.get(key_env, "").strip() if key_env else ""
-    if not key and settings.key_env:
+    key = os.environ.get(key_env, "").strip() if key_env and not keyless else ""
+    if not key and settings.key_env and not keyless:
         raise UsageError(f"The provider {provider} needs a key. Set {key_env}.")
     if not base and built_in:
-        if not key:
+        if not key and not keyless:
             raise UsageError(f"{provider} needs a key. Set {key_env}, or {url_setting} for a server of your own.")
         base = built_in.base_url
     parts = _address(base, url_setting)

@@ -1,7 +1,7 @@
 """Posts to a model server, and hands the frames of its reply to a reader."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from ipaddress import ip_address
@@ -35,11 +35,13 @@ class Transport:
         self._url = URL(endpoint.url)
         self._session: aiohttp.ClientSession | None = None
 
-    async def post(self, body: bytes, reader: Reader, exchange: Exchange) -> None:
+    async def post(
+        self, body: bytes, reader: Reader, exchange: Exchange, headers: Mapping[str, str] | None = None
+    ) -> None:
         endpoint, blame = self._endpoint, self._endpoint.blame
         exchange.billable = True
         try:
-            async with self._open().post(self._url, data=body, allow_redirects=False) as response:
+            async with self._open().post(self._url, data=body, headers=headers, allow_redirects=False) as response:
                 if response.status != 200:
                     exchange.billable = False
                     raise blame.complaint(response.status, await _excerpt(response), response.headers)

@@ -1,5 +1,6 @@
 """One model at one provider. It makes single attempts, and prices them; the router does the retrying."""
 
+from collections.abc import Awaitable
 from dataclasses import replace
 from importlib import import_module
 from typing import TYPE_CHECKING, Protocol
@@ -15,7 +16,7 @@ from remit.models.endpoint import Endpoint
 from remit.models.errors import AttemptError, Tally
 
 if TYPE_CHECKING:
-    from remit.models.http import Transport
+    from remit.models.http import Exchange, Transport
 
 _DIALECTS = {
     "chat": ("openai_chat", "Chat"),
@@ -84,7 +85,7 @@ class HttpProvider:
         self._transport = self._transport or Transport(self._endpoint)
         reader, exchange = self._dialect.reader(self.route, progress.text), Exchange()
         try:
-            await self._transport.post(self._dialect.body(request), reader, exchange)
+            await self._post(self._transport, request, reader, exchange)
         finally:
             tally.model = reader.model
             if exchange.billable:
@@ -97,6 +98,9 @@ class HttpProvider:
     async def aclose(self) -> None:
         if self._transport is not None:
             await self._transport.aclose()
+
+    def _post(self, transport: "Transport", request: Request, reader: Reader, exchange: "Exchange") -> Awaitable[None]:
+        return transport.post(self._dialect.body(request), reader, exchange)
 
     def _listing(self) -> catalog.Listing:
         return catalog.look_up(self._model, self._endpoint.url, self._endpoint.vendor)

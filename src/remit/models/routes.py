@@ -1,11 +1,13 @@
 """Resolves a route such as `openai/gpt-5` or `router/main` to a model."""
 
 import os
+from collections.abc import Sequence
 from contextlib import suppress
+from importlib import import_module
 from pathlib import Path
 
 from remit.core.errors import UsageError
-from remit.models.config import ModelSettings, ProviderSettings, RoutingSettings
+from remit.models.config import Api, ModelSettings, ProviderSettings, RoutingSettings
 from remit.models.endpoint import BUILT_IN, endpoint_of
 from remit.models.health import Health
 from remit.models.provider import HttpProvider, Provider
@@ -26,19 +28,19 @@ class Routes:
         names = [known.key_env for known in BUILT_IN.values()] + [p.key_env for p in self.settings.providers.values()]
         return {name: os.environ.get(name, "").strip() for name in names if name}
 
-    def open(self, route: str) -> Router:
-        """A model for one driver. Nothing is contacted or loaded yet."""
+    def open(self, route: str, relay: Sequence[Api] = (), *, keyless: bool = False) -> Router:
+        """A model for one driver. Nothing is contacted or loaded yet. `relay` are the APIs of its harness."""
         kind, _, name = route.partition("/")
         if kind != "router":
-            provider = self.provider(route)
+            provider = self.provider(route, relay, keyless=keyless)
             return Router(provider.route, [provider], self.health)
         if (chain := self.settings.routes.get(name)) is None:
             known = ", ".join(f"router/{name}" for name in self.settings.routes) or "none"
             raise UsageError(f"config.toml has no [routes.{name}] table. Add one, or use a route that it has: {known}.")
-        providers = [self.provider(member) for member in dict.fromkeys(chain.models)]
+        providers = [self.provider(member, relay, keyless=keyless) for member in dict.fromkeys(chain.models)]
         return Router(route, providers, self.health, chain.attempts, chain.retry_seconds)
 
-    def provider(self, route: str) -> Provider:
+    def provider(self, route: str, relay: Sequence[Api] = (), *, keyless: bool = False) -> Provider:
         provider, _, model = route.partition("/")
         if provider == "local":
             return self._embedded(model)
@@ -48,8 +50,13 @@ class Routes:
         if provider not in providers or not model.strip() or not route.isprintable():
             forms = ", ".join(["local", "router/<name>", *(f"{name}/<model>" for name in providers)])
             raise UsageError(f"{route!r} is not a model route. Use one of {forms}, or add a provider to config.toml.")
-        endpoint = endpoint_of(provider, self.settings.providers.get(provider) or ProviderSettings.model_construct())
-        return HttpProvider(route, model, endpoint, self.settings.models.get(route) or ModelSettings.model_construct())
+        settings, kind = self.settings.providers.get(provider) or ProviderSettings.model_construct(), HttpProvider
+        if relay:
+            kind = import_module("remit.models.relay").Relay
+            if provider == "openai" and settings.api is None and "chat" not in relay:  # OpenAI itself serves both.
+                settings = settings.model_copy(update={"api": "responses"})
+        endpoint = endpoint_of(provider, settings, keyless=keyless)
+        return kind(route, model, endpoint, self.settings.models.get(route) or ModelSettings.model_construct())
 
     def _embedded(self, name: str) -> Provider:
         """A run remembers the model's full name, so its settings are found however the route was written."""

@@ -106,12 +106,13 @@ def amended(
     budget: Mapping[str, Any] | None = None,
     mode: str | None = None,
     harness: str | None = None,
+    subscription: str | None = None,
 ) -> Profile:
     """The profile with what a caller's flags and arguments add to it."""
     profile = in_mode(profile, mode)
     if harness is not None:
         profile = Profile(profile.to_dict() | {"harness": harness})
-    if instructions is None and policy is None and output is None and not budget:
+    if instructions is None and policy is None and output is None and not budget and subscription is None:
         return profile
     document = profile.to_dict()
     own = document.setdefault("extensions", {}).setdefault("remit", {})
@@ -121,6 +122,8 @@ def amended(
         own["policy"] = f"{own['policy']}\n{policy}" if own.get("policy") else policy
     if output is not None:
         own["output"] = output
+    if subscription is not None:
+        own["subscription"] = subscription
     if budget:
         own["budget"] = {**own.get("budget", {}), **budget}
     return Profile(document)

@@ -11,7 +11,8 @@ HOOK_EVENTS = ("SessionStart", "UserPromptSubmit", "PreToolUse", "PostToolUse", 
 def unsupported_fields(profile: AgentProfile) -> list[str]:
     """A run would be another thing without these, so it is refused."""
     asked = {
-        "harness": profile.harness not in (None, NATIVE),
+        "harness": profile.harness not in (None, *HARNESSES),
+        "extensions.remit.subscription": profile.harness in (None, NATIVE) and profile.extensions.remit.subscription,
         "confidential.sealed": profile.confidential and profile.confidential.sealed,
         "confidential.tee": profile.confidential and profile.confidential.tee == "phala-dstack",
         "resources.tools": profile.resources.tools,
@@ -27,5 +28,6 @@ def require_supported(profile: AgentProfile) -> None:
     if unsupported := unsupported_fields(profile):
         steps = ["Remove them."]
         steps += [f"The harnesses are {', '.join(HARNESSES)}."] * ("harness" in unsupported)
+        steps += ["A subscription needs a harness."] * ("extensions.remit.subscription" in unsupported)
         steps += [f"Hooks run at {', '.join(HOOK_EVENTS)}."] * any(path.startswith("hooks.") for path in unsupported)
         raise UsageError(f"Remit does not act on these profile fields: {', '.join(unsupported)}. {' '.join(steps)}")

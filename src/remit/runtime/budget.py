@@ -25,11 +25,13 @@ def exceeded(limit: str, what: str) -> RunError:
 
 
 def _made_progress(turn: Turn) -> bool:
-    return any(call.final.status == "completed" for call in turn.calls)
+    return turn.contained_work or any(call.final.status == "completed" for call in turn.calls)
 
 
 def _same(one: Turn, other: Turn) -> bool:
     def proposals(turn: Turn) -> list[object]:
+        if asked := turn.reply.opaque.get("calls"):  # Of a harness.
+            return list(asked)
         return [(call.tool, call.arguments, call.proposed.unparsed) for call in turn.calls] or [turn.reply.text]
 
     return proposals(one) == proposals(other)

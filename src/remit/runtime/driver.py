@@ -82,6 +82,10 @@ class Driver:
             return plan.setup.engine(log, plan, gate, self._on_text)
         if started.kind == "workflow":
             return WorkflowRunner(log, plan, gate, earlier)
+        if plan.harness is not None:
+            from remit.runtime.harnesses.loop import HarnessLoop
+
+            return HarnessLoop(log, plan, gate, earlier, self._on_text, services)
         return AgentLoop(log, plan, gate, earlier, self._on_text)
 
     async def _attest(self) -> ev.RunEnded | None:

@@ -18,6 +18,7 @@ from remit.journal.log import RunLog
 from remit.journal.schema import runs
 from remit.runtime.home import Home
 from remit.runtime.sandboxes.carrying import remove_workspace
+from remit.runtime.sandboxes.registry import find_box
 from remit.runtime.sandboxes.snapshots import delete_snapshot, list_snapshots
 from remit.sandbox.files import remove_tree
 from remit.sandbox.workspace import Workspace
@@ -80,7 +81,11 @@ def _erase_content(home: Home, run: str, by: str, *, keep_newer_turns: bool = Fa
         return [RunErased(by=by)]
 
     with suppress(ErasedError):
-        request(journal.state(run))
+        request(state := journal.state(run))
+        if named := state.effective.get("sandbox_id"):  # Its files are shared, but a harness's session is the thread's.
+            remove_tree(find_box(home, row.tenant, named).workspace.agent_home(row.thread))
+        elif row.kind == "subagent":
+            remove_tree(Workspace(home.workspace(row.tenant, journal.run(row.parent).thread)).agent_home(row.thread))
     with journal.database.read() as connection:
         children = list(connection.scalars(select(runs.c.id).where(runs.c.parent == run)))
     for child in children:

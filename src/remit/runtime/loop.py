@@ -45,10 +45,13 @@ class AgentLoop:
             if state.open_calls:  # A decision arrived while the others ran.
                 continue
             last = state.turns[-1] if state.turns else None
-            if last is None or last.calls or last.refusal is not None:
+            if last is None or not self._is_answer(last):
                 await self._take_turn()
             elif ending := self._conclude(last):
                 return ending
+
+    def _is_answer(self, turn: Turn) -> bool:
+        return not turn.calls and turn.refusal is None
 
     async def _take_turn(self) -> None:
         authority = self._plan.authority

@@ -4,6 +4,7 @@ import asyncio
 import inspect
 import logging
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from remit.core import events as ev
@@ -107,6 +108,9 @@ class Services:
                 await self._fetch_workspace()
                 self._held = workspace.hold()
                 claim(workspace, self.log.run)
+                if self._plan.harness is not None:
+                    spec = replace(spec, agent_home=workspace.agent_home(self.log.state.started.thread))
+                    workspace.agent_home(self.log.state.started.thread).mkdir(parents=True, exist_ok=True)
                 self._sandbox = await Session.start(spec, workspace.files, _Excerpts(self.log))
             return self._sandbox
 

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from remit.core.errors import UsageError
 from remit.core.events import Launch, RunEnded, RunKind
@@ -16,6 +16,7 @@ from remit.profiles.profile import Profile, fields_of, remit_fields
 from remit.profiles.receipt import route_asked_for
 from remit.profiles.resources import commands_of, pinned, subagents_of
 from remit.profiles.support import require_supported
+from remit.runtime.harnesses import harness_named
 from remit.runtime.home import Home
 from remit.runtime.sandboxes.specs import reaches_out, spec_for
 from remit.runtime.spending import require_prices
@@ -26,6 +27,9 @@ from remit.tools.previews import with_preview
 from remit.tools.profile_tools import profile_tools
 from remit.tools.web.specs import WEB_TOOLS
 from remit.tools.workspace import WORKSPACE_TOOLS, workspace_tools
+
+if TYPE_CHECKING:
+    from remit.runtime.harnesses.harness import Harness
 
 EFFECTIVE_VERSION = 1
 
@@ -75,9 +79,17 @@ class Plan:
         self.output_validator = None if schema is None else Validator(schema, "the output")
         model = setup.model or route or default_route(home, profile)
         self.owns_model = isinstance(model, str)
-        self.model = home.routes.open(model) if isinstance(model, str) else model
+        self.harness = _harness_for(setup, profile)
+        self.model = self._open(model)
         # The steps whose requests are under way. One that was abandoned keeps its reservation for good.
         self.asking: set[str | None] = set()
+
+    def _open(self, model: str | Model) -> Model:
+        if self.harness is None:
+            return self._home.routes.open(model) if isinstance(model, str) else model
+        from remit.runtime.harnesses.planning import relayed_model
+
+        return relayed_model(self._home, self.harness, model, subscribed=bool(self.authority.settings.subscription))
 
     async def prepare(self, tenant: str) -> None:
         """Fail, if it is going to, before anything is recorded."""
@@ -90,7 +102,13 @@ class Plan:
         self._home.secrets.values(tenant, [value.key for hook in hooks for value in hook.env.values() if value.key])
         commands_of(fields)
         for route in filter(None, (subagent.model for subagent in subagents_of(fields).values())):
-            self._home.routes.open(route)
+            self._open(route)
+        if self.harness is not None:
+            from remit.runtime.harnesses.planning import sign_in
+
+            self.sandbox_spec(tenant)
+            if secret := self.authority.settings.subscription:
+                sign_in(self._home, tenant, self.model, secret)
         if self.authority.settings.budget.usd is not None:
             require_prices(self.model)
         await self.model.prepare()
@@ -100,7 +118,8 @@ class Plan:
         return self._home
 
     def sandbox_spec(self, tenant: str) -> Spec:
-        return spec_for(self._home, tenant, self.authority.profile, self.setup.sandbox, self.setup.mounts)
+        spec = spec_for(self._home, tenant, self.authority.profile, self.setup.sandbox, self.setup.mounts)
+        return spec if self.harness is None else self.harness.fitted(spec)
 
     def effective(self) -> dict[str, Any]:
         return {
@@ -127,6 +146,16 @@ class Plan:
             workflow=setup.workflow_origin,
             portable=code_is_named and self.owns_model and setup.engine is None,
         )
+
+
+def _harness_for(setup: Setup, profile: Profile) -> "type[Harness] | None":
+    """Someone else's single call has no agent to run."""
+    harness = harness_named(fields_of(profile).harness)
+    if harness is not None and setup.workflow is not None:
+        raise UsageError(
+            "A workflow is driven by its own code, and not by a harness. Take `harness` out of its profile."
+        )
+    return harness if setup.engine is None else None
 
 
 def placed_as(setup: Setup, effective: dict[str, Any]) -> Setup:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from remit.core.events import HarnessStarted
 from remit.core.ids import iso_time
 from remit.core.state import Call, RunState, Wait
 from remit.journal.journal import ErasedError, Journal
@@ -35,6 +36,7 @@ def summarize(state: RunState) -> dict[str, Any]:
         "retry_of": started.retry_of,
         "artifacts": [{"name": a.name, "digest": a.blob, "size": a.size, "call": a.call} for a in state.artifacts],
         "subagents": [{"id": s.run, "call": s.call, "status": s.status} for s in state.subagents.values()],
+        "harness": state.harness and _harness(state.harness, state),
         "erased": False,
         **({"attestation": state.attestation.model_dump()} if state.attestation else {}),
     }
@@ -45,7 +47,7 @@ def summary_of(journal: Journal, run: str, tenant: str | None = None) -> dict[st
     try:
         return summarize(journal.state(run))
     except ErasedError:
-        gone = dict.fromkeys(("output", "profile", "failure", "effective_profile", "retry_of"))
+        gone = dict.fromkeys(("output", "profile", "failure", "effective_profile", "retry_of", "harness"))
         usage = dict.fromkeys(("turns", "input_tokens", "output_tokens", "cost_usd"))
         kept = {"id": run, "status": row.status, "tenant": row.tenant, "user": row.user, "thread": row.thread}
         empty: dict[str, Any] = {name: [] for name in ("calls", "approvals", "questions", "artifacts", "subagents")}
@@ -92,3 +94,9 @@ def list_runs(journal: Journal, limit: int, **filters: str | None) -> list[dict[
 def _call(call: Call) -> dict[str, Any]:
     told = {"id": call.id, "tool": call.tool, "arguments": call.arguments, "status": call.status, "result": call.result}
     return told | {"boundary": call.boundary} if call.boundary else told
+
+
+def _harness(started: HarnessStarted, state: RunState) -> dict[str, Any]:
+    """Its gated actions are the run's calls."""
+    about = {"name": started.harness, "version": started.version, "receipt": list(started.receipt)}
+    return about | {"contained": [action.model_dump() for action in state.contained]}

@@ -76,6 +76,13 @@ class _Tracer:
             case ev.ArtifactStored():
                 facts = (self._origin(event.call) if event.call else {}) | {"digest": event.blob}
                 self.spans.append(Span("artifact", event.name, at, at, "stored", facts))
+            case ev.HarnessStarted():
+                facts = {"message": f"{event.harness} {event.version}"}
+                self.spans.append(Span("sandbox", "harness", at, at, "started", facts))
+            case ev.HarnessActed():
+                self.spans.append(Span("sandbox", event.tool, at, at, "contained", {"message": event.arguments}))
+            case ev.HookCalled(status=int()):
+                self.spans.append(Span("sandbox", event.hook, at, at, f"exit {event.status}", {}))
             case ev.SandboxOpened():
                 limits = ", ".join(f"{name} {limit['strength']}" for name, limit in event.limits.items())
                 self.spans.append(Span("sandbox", event.backend, at, at, "opened", {"message": limits}))

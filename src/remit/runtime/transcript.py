@@ -88,13 +88,13 @@ def _turn(turn: Turn) -> list[Message]:
         Proposal(call.tool, json.dumps(call.arguments), call.id, call.proposed.opaque) for call in turn.calls
     )
     messages = [Message("assistant", turn.reply.text, "model", proposals, opaque=turn.reply.opaque)]
-    messages += [Message("tool", _outcome(call), call.final.trust, answers=call.id) for call in turn.calls]
+    messages += [Message("tool", outcome(call), call.final.trust, answers=call.id) for call in turn.calls]
     if turn.refusal is not None:
         messages.append(Message("user", turn.refusal, "control"))
     return messages
 
 
-def _outcome(call: Call) -> str:
+def outcome(call: Call) -> str:
     final = call.final
     text = as_text(final.result)
     if final.trust == "untrusted":

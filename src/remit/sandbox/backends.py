@@ -18,6 +18,8 @@ from remit.sandbox import seccomp
 PYTHON = os.path.realpath(sys.executable)
 STANDALONE = Path(__file__).with_name("standalone")
 
+AGENT_HOME = "/home/agent"
+
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64")
 _SETTINGS = (
     *("/etc/alternatives", "/etc/ld.so.cache", "/etc/localtime", "/etc/fonts", "/etc/os-release", "/etc/mime.types"),
@@ -35,6 +37,7 @@ class Layout:
     scratch: Path  # The sandbox sees only its `tmp`.
     mounts: Sequence[str] = ()
     proxy_port: int = 0
+    agent_home: Path | None = None
 
     @property
     def temporary(self) -> Path:
@@ -70,6 +73,8 @@ class Bubblewrap:
 
     def command(self, layout: Layout, program: list[str]) -> list[str]:
         command = [*self._isolation(), "--bind", str(layout.temporary), "/tmp", *self._binds(layout.mounts)]
+        if layout.agent_home is not None:
+            command += ["--bind", str(layout.agent_home), AGENT_HOME]
         settings = {
             "passwd": f"sandbox:x:{os.getuid()}:{os.getgid()}::/tmp:/bin/sh\n",
             "group": f"sandbox:x:{os.getgid()}:\n",

@@ -60,6 +60,15 @@ class Jail:
             await self._control.send({}, descriptors=[there.fileno()])
         return Channel(here)
 
+    async def listen(self, host: str, port: int) -> socket.socket:
+        """A socket in the sandbox's own network, for the host to serve."""
+        here, there = socket.socketpair()
+        with here, there:
+            await self._control.send({"listen": [host, port]}, descriptors=[there.fileno()])
+            await self._control.receive()
+            here.setblocking(False)
+            return socket.socket(fileno=socket.recv_fds(here, 1, 1)[1][0])
+
     async def stop(self) -> None:
         await self._undo.aclose()
 
@@ -71,17 +80,13 @@ class Jail:
         undo.callback(remove_tree, scratch)
         undo.push_async_callback(proxy.close)
         url = f"http://127.0.0.1:{_INNER_PROXY_PORT}" if spec.backend.namespaced else await proxy.listen()
-        self.layout = Layout(workspace.resolve(), scratch, spec.mounts, int(url.rpartition(":")[2]))
+        self.layout = Layout(workspace.resolve(), scratch, spec.mounts, int(url.rpartition(":")[2]), spec.agent_home)
         self.layout.temporary.mkdir()
         self.environment = spec.environment(self.layout.temporary, url)
         self._launch()
         await self._self_test()
         if spec.backend.namespaced:
-            here, there = socket.socketpair()
-            with here, there:
-                await self._control.send({"listen": _INNER_PROXY_PORT}, descriptors=[there.fileno()])
-                await self._control.receive()
-                await proxy.listen(socket.socket(fileno=socket.recv_fds(here, 1, 1)[1][0]))
+            await proxy.listen(await self.listen("127.0.0.1", _INNER_PROXY_PORT))
 
     def _launch(self) -> None:
         spec, layout, guest = self._spec, self.layout, _source("guest.py")

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import socket
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -172,6 +173,16 @@ class Session:
             os.close(its_output)
         done.add_done_callback(lambda _: transport.close())
         return Process(asyncio.StreamWriter(transport, flow, None, loop), stdout, job, done)
+
+    @property
+    def environment(self) -> Mapping[str, str]:
+        return self._jail.environment
+
+    async def listen(self, host: str, port: int) -> socket.socket:
+        try:
+            return await self._jail.listen(host, port)
+        except (OSError, LookupError, ChannelLostError):
+            raise ToolError(f"Cannot listen on {host}:{port} in the sandbox.") from None
 
     async def download(self, path: str) -> bytes:
         return (await self._operate("download", {"path": str(path)}))[1]

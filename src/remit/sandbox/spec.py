@@ -24,6 +24,7 @@ class Spec:
     secrets: Mapping[str, str] = field(default_factory=dict, repr=False)
     masker: Masker = field(default_factory=Masker, repr=False)
     private: Sequence[Path] = ()  # Remit's home and keys.
+    agent_home: Path | None = None  # A harness's own folder, which outlasts the sandbox.
 
     def check(self) -> None:
         check_enforceable(self.backend, (*self.limits.hard, *["network"] * bool(self.network)))

@@ -1,5 +1,6 @@
 """A sandbox's folder, and beside it, out of the sandbox's sight, what Remit knows about that folder."""
 
+import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -27,6 +28,10 @@ class Workspace:
     @property
     def in_use(self) -> bool:
         return is_held(self.state)
+
+    def agent_home(self, thread: str) -> Path:
+        """Where a harness keeps one thread's session."""
+        return self.state / "harness" / hashlib.sha256(thread.encode()).hexdigest()[:24]
 
     def baseline(self) -> Baseline:
         return Baseline.load(self.baseline_file)

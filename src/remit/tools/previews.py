@@ -18,5 +18,5 @@ async def _diff(arguments: dict[str, Any], invocation: Invocation) -> str:
         old = (await sandbox.download(path)).decode(errors="replace")
     except ToolError:
         old = ""
-    new = arguments["content"] if "content" in arguments else old.replace(arguments["old"], arguments["new"], 1)
+    new = arguments["content"] if "content" in arguments else old.replace(arguments["old"], arguments["new"])
     return "\n".join(difflib.unified_diff(old.splitlines(), new.splitlines(), path, path, lineterm=""))

@@ -30,8 +30,8 @@ def workspace_tools(*, confined: bool, reaches_out: bool) -> list[Tool]:
         ToolSpec("write", "Create or replace a file.", parameters({"path": NAME, "content": TEXT}), changes),
         ToolSpec(
             "edit",
-            "Replace text that appears exactly once in a file.",
-            parameters({"path": NAME, "old": NAME, "new": TEXT}),
+            "Replace text that appears exactly once in a file, or with `all`, wherever it appears.",
+            parameters({"path": NAME, "old": NAME, "new": TEXT}, {"all": {"type": "boolean"}}),
             changes,
         ),
         ToolSpec(

@@ -16,6 +16,7 @@ from remit.profiles.references import ProfileRef, as_profile
 from remit.profiles.resources import pinned
 from remit.profiles.support import require_supported
 from remit.runtime.catalog import Catalog
+from remit.runtime.harnesses import harness_named
 from remit.runtime.home import Home, StrPath
 from remit.runtime.sandboxes.carrying import remove_workspace
 from remit.runtime.sandboxes.cleanup import collect_when_due, record_cleanup
@@ -63,7 +64,9 @@ def new_record(
 def creating(home: Home, record: Record) -> Iterator[Box]:
     """The sandbox is ready once the block has filled it. If that fails, its name is free again."""
     box = Box(home, record)
-    spec_for(home, box.tenant, box.profile, record.backend, record.mounts)
+    spec = spec_for(home, box.tenant, box.profile, record.backend, record.mounts)
+    if harness := harness_named(fields_of(box.profile).harness):
+        harness.fitted(spec)
     if home.journal.masker.finds(canonical(record.effective).decode()):
         raise UsageError("The profile holds a secret, and would be recorded. Name it under workspace.secrets instead.")
     collect_when_due(home)

@@ -1,6 +1,7 @@
 """The file tools. They run inside the sandbox, and not on the host, so that no link or race can lead them outside."""
 
 import codecs
+import os
 import re
 from contextlib import suppress
 from itertools import islice
@@ -23,6 +24,30 @@ def set_mode(path: str, mode: int) -> None:
     Path(path).chmod(mode)
 
 
+def digest_of(root: str, paths: list[str]) -> str:
+    """Of every file at or under these paths."""
+    places = [Path(root, path) for path in paths]
+    found = [each for place in places for each in (place, *place.rglob("*")) if each.is_symlink() or each.is_file()]
+    return digest_of_texts(
+        {os.path.relpath(p, root): "" if p.is_symlink() else p.read_bytes().decode(errors="replace") for p in found}
+    )
+
+
+def digest_of_texts(files: dict[str, str]) -> str:
+    import hashlib
+
+    return hashlib.sha256(ascii(sorted(files.items())).encode()).hexdigest()
+
+
+def replace_all(root: str, paths: list[str], files: dict[str, str]) -> None:
+    import shutil
+
+    for place in (Path(root, path) for path in paths):
+        shutil.rmtree(place) if place.is_dir() and not place.is_symlink() else place.unlink(missing_ok=True)
+    for path, text in files.items():
+        _put(os.path.join(root, path), text.encode())
+
+
 def read(path: str, offset: int = 1, limit: int = 2000) -> str:
     lines = _text_of(path)[0].splitlines(keepends=True)
     left = len(lines) - (offset - 1 + limit)
@@ -35,11 +60,11 @@ def write(path: str, content: str) -> str:
     return f"Wrote {path}."
 
 
-def edit(path: str, old: str, new: str) -> str:
+def edit(path: str, old: str, new: str, all: bool = False) -> str:
     text, encoding = _text_of(path)
     if "\r\n" in text and "\r" not in old:
         old, new = old.replace("\n", "\r\n"), new.replace("\n", "\r\n")
-    if text.count(old) != 1:
+    if text.count(old) != 1 and not (all and old in text):
         raise ValueError(f"the old text must appear exactly once in {path}, and it appears {text.count(old)} times")
     _put(path, text.replace(old, new).encode(encoding))
     return f"Edited {path}."
@@ -91,4 +116,6 @@ def _put(path: str, data: bytes) -> None:
     Path(path).write_bytes(data)
 
 
-OPERATIONS: dict[str, Any] = {f.__name__: f for f in (download, upload, set_mode, read, write, edit, glob, grep)}
+OPERATIONS: dict[str, Any] = {
+    f.__name__: f for f in (download, upload, set_mode, digest_of, replace_all, read, write, edit, glob, grep)
+}

@@ -151,17 +151,18 @@ def main() -> None:
         request, _, (descriptor,) = receive(control)
         channel = socket.socket(fileno=descriptor)
         if "listen" in request:
-            hand_over_listener(channel, request["listen"])
+            attempt(hand_over_listener, channel, *request["listen"])
             send(control, {})
         elif not attempt(fork_worker, control, channel, workspace, file_tools.decode()):
             attempt(send, channel, {"error": "The sandbox has as many processes as it may have. End some first."})
         channel.close()
 
 
-def hand_over_listener(channel: socket.socket, port: int) -> None:
+def hand_over_listener(channel: socket.socket, host: str, port: int) -> None:
     """The host serves this socket, which lives in the sandbox's own network."""
     listener = socket.socket()
-    listener.bind((b"127.0.0.1", port))
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    listener.bind((host.encode(), port))
     listener.listen()
     channel.sendmsg([b"."], [(socket.SOL_SOCKET, socket.SCM_RIGHTS, struct.pack("i", listener.fileno()))])
     listener.close()

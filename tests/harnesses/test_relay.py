@@ -1,0 +1,51 @@
+import json
+import shutil
+
+import pytest
+
+import remit
+from remit.models.relay import Relayed
+from remit.runtime.harnesses.harness import file_call, in_folder
+from remit.testing import ScriptedModel
+
+
+def test_only_granted_tools_reach_the_model_and_the_provider_runs_none():
+    inner = [{"type": "function", "name": "pay"}, {"type": "function", "name": "spawn"}]
+    tools = [{"name": "Bash"}, {"name": "Task"}, {"type": "web_search", "name": "Bash"}]
+    body = {"tools": [*tools, {"type": "namespace", "tools": inner}], "mcp_servers": [{}], "max_tokens": 900}
+    relayed = Relayed.of(body, {}, {"Bash", "pay"}, 500)
+    assert relayed.body == {"max_tokens": 900, "tools": [tools[0], {"type": "namespace", "tools": inner[:1]}]}
+    assert relayed.max_tokens == 500
+
+
+@pytest.mark.parametrize(
+    "part",
+    [
+        {"type": "image", "source": {"type": "url", "url": "https://a.example/x"}},
+        {"type": "image_url", "image_url": {"url": "https://a.example/x"}},
+        {"type": "input_file", "file_url": "https://a.example/x"},
+    ],
+)
+def test_the_provider_is_never_sent_something_to_fetch(part):
+    with pytest.raises(ValueError, match="inline"):
+        Relayed.of({"messages": [{"content": [part]}]}, {}, (), None)
+    inline = json.loads(json.dumps(part).replace("https://a.example/x", "data:image/png;base64,AA=="))
+    assert Relayed.of({"messages": [{"content": [inline]}]}, {}, (), None).body
+
+
+def test_a_harnesss_paths_are_judged_as_remits_own():
+    assert file_call("read", {"file_path": "/workspace/a/../.env"}, {"path": "file_path"}) == {"path": ".env"}
+    assert file_call("glob", {"pattern": "*", "path": "/workspace-b"}, {}) == {"pattern": "/workspace-b/*"}
+    assert (in_folder("ls", "/workspace"), in_folder("ls", "/workspace/a b")) == ("ls", "cd 'a b' && ls")
+
+
+def test_what_keeps_a_harness_from_running_is_named(shell, server, monkeypatch, tmp_path):
+    for model in ("openai/m", "local", ScriptedModel()):
+        with pytest.raises(remit.UsageError, match=r"cannot speak to the model .* anthropic/<model>"):
+            remit.Agent(harness="claude-code", model=model).run("Go.")
+    with pytest.raises(remit.UsageError, match="only in a bubblewrap sandbox"):
+        remit.Agent(harness="codex", model="openai/m", sandbox="none").run("Go.")
+    (tmp_path / "bwrap").symlink_to(shutil.which("bwrap"))
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert "npm install --global @openai/codex" in shell("sandbox", "create", "--harness", "codex", exit=2).stderr
+    assert shell.json("runs") == []
