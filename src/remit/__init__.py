@@ -70,7 +70,7 @@ if not TYPE_CHECKING:  # Hidden from type checkers, so that they report a misspe
     __all__ = sorted(_MODULES)
 
     def __getattr__(name: str) -> Any:
-        if name in ("attest", "privacy", "server", "testing"):
+        if name in ("attest", "privacy", "server", "services", "testing"):
             return import_module(f"remit.{name}")
         if name not in _MODULES:
             raise AttributeError(f"module 'remit' has no attribute {name!r}")

@@ -1,9 +1,12 @@
 import zipfile
 
 import pytest
+from serving import Client, running, token_for
+from support import eventually
 
 import remit
 from remit.attest import Evidence, verify
+from remit.services import Blueprint, Job, Service
 from remit.testing import call
 
 pytestmark = pytest.mark.attest
@@ -52,3 +55,19 @@ def test_a_confidential_run_is_attested_at_its_start_and_at_every_resume(tpm, le
     waiting.approvals[0].approve()
     failed = agent.resume(waiting.id)
     assert (failed.failure.boundary, ledger.paid) == ("attestation", []) and "pcr7" in failed.failure.message
+
+
+def test_a_service_offers_evidence_for_the_key_that_seals_its_bundles(tpm, ledger, tmp_path):
+    job = Job("greet", ledger.agent("Hello.", profile=confidential(tpm)), description="Greet.")
+    app = remit.server.application(
+        ledger.agent(), services=[Service("shop", Blueprint("shop", "1", [job]), tenant="one")]
+    )
+    with running(app) as url, Client(url) as stranger, Client(url, token_for()) as ana:
+        assert stranger.get("/services/shop/attestation?nonce=00").status_code == 400
+        evidence = Evidence.model_validate_json(stranger.get(f"/services/shop/attestation?nonce={NONCE}").text)
+        path = f"/v1/job-calls/{ana.ok('POST', '/v1/services/shop/jobs/greet')['id']}"
+        eventually(lambda: ana.get(f"{path}/result").is_success)
+        assert ana.ok("GET", f"{path}/result")["attestation"]["accepted"]
+        (tmp_path / "call.zip").write_bytes(ana.get(f"{path}/bundle").content)
+    key = verify(evidence, nonce=bytes.fromhex(NONCE), **tpm.accepted).key
+    assert key and remit.verify(tmp_path / "call.zip", key=key)

@@ -133,6 +133,21 @@ def test_outside_actions_are_counted_across_steps_that_race(ledger):
     assert (mission.resume(waiting["id"])["status"], len(ledger.paid)) == ("completed", 8)
 
 
+def test_a_steps_subagent_is_held_to_the_missions_actions(ledger):
+    profile = allowing("pay", "task") | {"subagents": {"payer": {"description": "Pays.", "prompt": "You pay."}}}
+    replies = [
+        call("pay", to="a", cents=1),
+        call("task", subagent="payer", prompt="Pay b."),
+        call("pay", to="b", cents=1),
+    ]
+    plan = {"budget": {"actions": 1}, "profile": profile, "steps": [step("a")]}
+    mission = remit.Mission(plan, tools=[ledger.pay], model=ScriptedModel(*replies, "Paid.", "Done."))
+    waiting = mission.run()
+    assert ([wait["rule"] for wait in waiting["waits"]], ledger.paid) == (["budget.actions"], [("a", 1)])
+    assert journal().run(approve_all()[0].run).kind == "subagent"
+    assert (mission.resume(waiting["id"])["status"], len(ledger.paid)) == ("completed", 2)
+
+
 @pytest.mark.parametrize(("to", "asks"), [("acme", False), ("mallory", True)])
 def test_untrusted_results_stay_untrusted_and_the_plans_words_count(ledger, to, asks):
     @remit.tool(effect="read")
@@ -256,7 +271,8 @@ def test_missions_over_http_run_as_the_served_agent(ledger):
     with running(app) as url, Client(url, token_for(role="approver")) as ana:
         for plan in ({"steps": [step("a", profile=allowing("pay"))]}, {"steps": [step("a")], "tools": "x.py"}):
             assert ana.post("/v1/missions", json={"plan": plan}).status_code == 400
-        plan = {"steps": [step("a"), step("b", needs=["a"])]}
+        ana.ok("POST", "/v1/agent-profiles", allowing("pay") | {"name": "eager"})  # The served profile still asks.
+        plan = {"steps": [step("a", profile="eager"), step("b", needs=["a"])]}
         assert ana.ok("POST", "/v1/missions", {"plan": plan, "extra": {"n": 1}})["id"] == "mine"
         (wait,) = eventually(lambda: ana.ok("GET", "/v1/missions/mine")["waits"])
         assert ana.ok("POST", "/v1/missions/mine/pause")["status"] == "paused"

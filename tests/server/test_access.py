@@ -8,10 +8,13 @@ from support import ROOT, calls, journal, says
 
 import remit
 from remit.server import application
-from remit.testing import call
+from remit.services import Blueprint, Job, Service
+from remit.testing import ScriptedModel, call
 
 OPEN = {"/health", "/.well-known/jwks.json", "/v1/files/{link}"}
-NEEDS_A_ROLE = re.compile(r"/v1/(approvals|keys|cap)|/(bundle|resolution|corrections)$|/metrics")
+OPEN |= {f"/services/{{service}}/{end}" for end in ("health", "attestation")}
+OPEN |= {f"/services/{{service}}/jobs/{{job}}/{end}" for end in ("price", "paid", "webhook")}
+NEEDS_A_ROLE = re.compile(r"/v1/(approvals|keys|cap)|/({run}/bundle|resolution|corrections|payments|refund)$|/metrics")
 PLAN = {"steps": [{"id": "a", "prompt": "x", "approval": True}]}
 BODIES = {
     "turns": {"content": "x"},
@@ -25,7 +28,9 @@ BODIES = {
 
 
 def test_every_route_refuses_no_token_a_low_role_and_another_tenant(serve, ledger):
-    sign_in = serve(ledger.agent([call("pay", to="a", cents=1), call("ask_user", question="?")]))
+    job = Job("x", remit.Agent(model=ScriptedModel("Hi.")), description="Greet.")
+    shop = Service("shop", Blueprint("shop", "1", [job]), tenant="one")
+    sign_in = serve(ledger.agent([call("pay", to="a", cents=1), call("ask_user", question="?")]), services=[shop])
     owner, admin, outsider = sign_in(), sign_in("root", "admin"), sign_in("ana", "admin", "two")
     run, neighbour = owner.say(), sign_in("bo")
     things = {
@@ -38,6 +43,7 @@ def test_every_route_refuses_no_token_a_low_role_and_another_tenant(serve, ledge
         "sandbox": owner.ok("POST", "/v1/sandboxes")["id"],
         "mission": owner.ok("POST", "/v1/missions", {"plan": PLAN})["id"],
         "schedule": owner.ok("POST", "/v1/missions", {"plan": PLAN | {"schedule": {"at": "2999-01-01"}}})["id"],
+        "job_call": owner.ok("POST", "/v1/services/shop/jobs/x")["id"],
         "key": admin.ok("GET", "/v1/keys")[0]["id"],
     }
     paths = owner.ok("GET", "/openapi.json")["paths"] | {"/mcp": {"post": {}}}
@@ -53,6 +59,9 @@ def test_every_route_refuses_no_token_a_low_role_and_another_tenant(serve, ledge
                 assert status(owner) == 403, template
             if any(f"{{{name}}}" in template for name in things):
                 assert (status(outsider), status(neighbour) in (403, 404)) == (404, True), template
+    for method, end in (("POST", "jobs/x"), ("GET", "calls"), ("GET", "payments")):
+        assert outsider.request(method, f"/v1/services/shop/{end}").status_code == 404
+    assert neighbour.ok("GET", "/v1/services/shop/calls") == outsider.ok("GET", "/v1/services") == []
     assert len(paths) > 30 and ledger.paid == []
     for listing in ("/v1/runs", "/v1/threads", "/v1/approvals", "/v1/sandboxes", "/v1/missions", "/v1/schedules"):
         assert outsider.ok("GET", listing) == []

@@ -27,6 +27,8 @@ def setup_for(state: RunState) -> Setup:
         return _mission_setup(state)
     if state.started.kind == "call":
         raise NotPortableError(state.id, "It goes on when that program sends the same call again.")
+    if state.started.job is not None:
+        raise NotPortableError(state.id, "It goes on in the server or worker that hosts its service.")
     if not launch.portable:
         raise NotPortableError(state.id)
     if launch.workflow is None:

@@ -6,10 +6,13 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
+
+from sqlalchemy import Row
 
 from remit.api.relaunch import NotPortableError, setup_for, workflow_of
 from remit.app.hub import Hub
+from remit.app.identity import Identity
 from remit.app.keys import JournalKeys, Keys, KeyStore
 from remit.app.side_channel import SideChannel, with_side_channel
 from remit.app.uploads import Uploads
@@ -46,6 +49,19 @@ class Choices:
     harness: str | None = None
 
 
+class Jobs(Protocol):
+    """The services that this process hosts."""
+
+    def setup_for(self, state: RunState) -> Setup:
+        """Raises NotPortableError if the job is not hosted here, and RunBusyError if it has to wait its turn."""
+
+    async def start_scheduled(self, schedule: Row[Any], call: str) -> None: ...
+
+    def follow_payment(self, payment: str) -> None: ...
+
+    async def keep_running(self) -> None: ...
+
+
 class Service:
     def __init__(
         self,
@@ -61,6 +77,7 @@ class Service:
         home.require_fleets_keys()
         self.temporal = _temporal()
         self.has_agent = has_agent or self.temporal is not None
+        self.jobs: Jobs | None = None
         self.new_mission_id = new_mission_id or (lambda: new_id("msn"))
         self.home = home
         self.journal = home.journal
@@ -110,12 +127,15 @@ class Service:
             raise UsageError(f"The model {route!r:.100} is not offered here. Use one of: {', '.join(self.models)}.")
         return self.setup.model if route in (None, self.models[0]) else route
 
-    def step_setups(self, plan: MissionPlan) -> StepSetups:
+    def step_setups(self, plan: MissionPlan, who: Identity) -> StepSetups:
+        """As a turn of this person's would be set up."""
+        from remit.app.catalog import setup_for_turn
+
         def setup(step: Step) -> Setup:
-            offered, profile = [self.setup.profile.name], plan.profile if step.profile is None else step.profile
-            if profile is not None and profile not in offered:
-                raise UsageError(f"Step {step.id} can only name a profile that is offered here: {', '.join(offered)}.")
-            return self.setup_with(Choices(model=step.model or plan.model))
+            profile = plan.profile if step.profile is None else step.profile
+            if isinstance(profile, dict):
+                raise UsageError(f"Step {step.id} can only name a profile. Add it with POST /v1/agent-profiles.")
+            return setup_for_turn(self, who, profile, Choices(model=step.model or plan.model))
 
         return setup
 
@@ -136,13 +156,16 @@ class Service:
         launch = state.started.launch
         if state.started.account is None:
             return setup_for(state)
-        if not self.has_agent:
+        if state.started.job is not None and self.jobs is not None:
+            return self.jobs.setup_for(state)
+        if state.started.job is not None or not self.has_agent:
             raise NotPortableError(state.id)
         if state.started.kind == "mission":
             order = MissionOrder.model_validate(state.started.input)
             if order.agent != self.setup.profile.name:
                 raise NotPortableError(state.id)
-            return mission_setup(Profile(state.started.profile), self.step_setups(order.plan))
+            who = Identity(state.started.tenant, state.started.user)
+            return mission_setup(Profile(state.started.profile), self.step_setups(order.plan, who))
         program = workflow_of(state) if state.started.kind == "workflow" else self.setup
         setup = replace(program, model=(launch.model == self.models[0] and self.setup.model) or launch.model)
         return as_one_call(setup) if state.started.kind == "call" else setup

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from sqlalchemy import select
 
 from remit.journal.journal import Journal
-from remit.journal.schema import followups, missions, schedules
+from remit.journal.schema import followups, missions, payments, schedules
 
 
 class Timer(NamedTuple):
@@ -18,6 +18,7 @@ _SOURCES = {
     "followup": select(followups.c.due, followups.c.id).where(followups.c.fired == False),  # noqa: E712
     "schedule": select(schedules.c.due, schedules.c.id),
     "mission": select(missions.c.due, missions.c.run),
+    "payment": select(payments.c.due, payments.c.id),
 }
 
 

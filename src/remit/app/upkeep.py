@@ -44,6 +44,8 @@ async def kept_up(service: Service) -> AsyncIterator[None]:
         chores += [(upkeep.fire_due, TICK_SECONDS), (webhooks.deliver, TICK_SECONDS)]
         chores += [(lambda: in_thread(service.uploads.drop_unattached), 3600)]
     tasks = [asyncio.create_task(_repeat(chore, seconds)) for chore, seconds in chores]
+    if service.jobs is not None:
+        tasks.append(asyncio.create_task(service.jobs.keep_running()))
     signals = asyncio.create_task(service.hub.feeds.exchange())
     async with shared_connections():
         try:
@@ -107,14 +109,19 @@ class Upkeep:
             await missions.wake(self._service, timer.id)
         elif timer.kind == "schedule":
             await self._fire_schedule(timer)
+        elif timer.kind == "payment":
+            if self._service.jobs is not None:
+                self._service.jobs.follow_payment(timer.id)
         elif self._service.has_agent:
             await self._fire_followup(timer.id)
 
     async def _fire_schedule(self, timer: Timer) -> None:
         service = self._service
         for row in schedules.list_schedules(service.journal, id=timer.id):
-            if row.due == timer.at:
+            if row.due == timer.at and row.kind == "mission":
                 await schedules.fire(service.journal, row, partial(start_scheduled, service.home))
+            elif row.due == timer.at and service.jobs is not None:
+                await schedules.fire(service.journal, row, service.jobs.start_scheduled)
 
     async def _fire_followup(self, followup: str) -> None:
         """The follow-up's id is the turn's idempotency key, so it fires once even across a crash."""

@@ -28,6 +28,12 @@ LINK_SECONDS = 900
 _UNATTACHED_MS = 86_400_000
 
 
+def check_file_name(name: str) -> str:
+    if not name.isprintable() or len(name.encode()) > 200 or name.strip(". ") == "" or set(name) & set("/\\"):
+        raise UsageError("A file's name has 1 to 200 printable bytes and no slash. Rename it.")
+    return name
+
+
 class Uploads:
     """Until a turn takes it, an upload is its own owner. After that it is the run's, and is erased with it."""
 
@@ -36,8 +42,7 @@ class Uploads:
         self._journal = home.journal
 
     def add(self, who: Identity, name: str, data: bytes) -> dict[str, Any]:
-        if not name.isprintable() or len(name.encode()) > 200 or name.strip(". ") == "" or set(name) & set("/\\"):
-            raise UsageError("A file's name has 1 to 200 printable bytes and no slash. Rename it.")
+        check_file_name(name)
         if len(self._rows(uploads.c.tenant == who.tenant, uploads.c.user == who.user, _LOOSE)) >= MAX_UNATTACHED:
             raise UsageError(f"You have {MAX_UNATTACHED} uploads that no turn uses. Attach them, or wait a day.")
         upload, digest = new_id("upl"), digest_bytes(data)

@@ -26,7 +26,7 @@ class Webhooks:
 
     def __init__(self, service: Service) -> None:
         self._database, self._url = service.journal.database, service.settings.webhook_url
-        self._secret = _secret(service.settings.webhook_secret_env) if self._url else b""
+        self._secret = secret_in(service.settings.webhook_secret_env) if self._url else b""
         self._delay, self._not_before = 1.0, 0.0
 
     async def deliver(self) -> None:
@@ -50,8 +50,8 @@ class Webhooks:
         data = {"id": wait.id, "kind": wait.kind, "run": wait.run, "tenant": wait.tenant}
         body = json.dumps({"type": "wait.opened", "timestamp": iso_time(wait.opened_at), "data": data})
         now = str(int(time.time()))
-        signature = base64.b64encode(hmac.digest(self._secret, f"{wait.id}.{now}.{body}".encode(), hashlib.sha256))
-        headers = {"webhook-id": wait.id, "webhook-timestamp": now, "webhook-signature": f"v1,{signature.decode()}"}
+        signed = signature(self._secret, wait.id, now, body.encode())
+        headers = {"webhook-id": wait.id, "webhook-timestamp": now, "webhook-signature": signed}
         async with (
             aiohttp.ClientSession(
                 timeout=aiohttp.ClientTimeout(10), headers={"Content-Type": "application/json"}
@@ -64,7 +64,12 @@ class Webhooks:
         await self._database.awrite(lambda connection: connection.execute(announced))
 
 
-def _secret(variable: str) -> bytes:
+def signature(secret: bytes, message: str, timestamp: str, body: bytes) -> str:
+    signed = hmac.digest(secret, f"{message}.{timestamp}.".encode() + body, hashlib.sha256)
+    return f"v1,{base64.b64encode(signed).decode()}"
+
+
+def secret_in(variable: str) -> bytes:
     try:
         secret = base64.b64decode(os.environ.get(variable, "").removeprefix("whsec_"), validate=True)
     except ValueError:

@@ -18,6 +18,7 @@ from remit.cli import (
     running,
     sandboxes,
     secrets,
+    services,
     serving,
     tools,
 )
@@ -63,6 +64,7 @@ app.add_typer(profiles.app, name="profile")
 app.add_typer(policy.app, name="policy")
 app.add_typer(memory.app, name="memory")
 app.add_typer(missions.app, name="mission")
+app.add_typer(services.app, name="service")
 app.add_typer(sandboxes.app, name="sandbox")
 app.add_typer(secrets.app, name="secret")
 app.add_typer(tools.app, name="tools")

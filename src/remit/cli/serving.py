@@ -13,6 +13,7 @@ from remit.core.errors import UsageError
 
 if TYPE_CHECKING:
     from remit.app.keys import Key, Keys
+    from remit.app.service import Service
     from remit.runtime.home import Home
     from remit.runtime.setup import Setup
 
@@ -21,6 +22,7 @@ KeyId = Annotated[str, Argument(metavar="ID", help="From `remit token list`.")]
 ProfileRef = Annotated[str | None, Option(metavar="REF", help="The agent's profile.")]
 Tools = Annotated[Path | None, Option(metavar="FILE.py", help="A file of @remit.tool functions.")]
 Policy = Annotated[Path | None, Option(metavar="FILE", help="Cedar rules, added to the profile's.")]
+Services = Annotated[list[Path] | None, Option("--service", metavar="FILE.py", help="Host the services in it.")]
 
 
 def serve(
@@ -33,6 +35,7 @@ def serve(
     tools: Tools = None,
     policy: Policy = None,
     sandbox: SandboxName = "auto",
+    services: Services = None,
 ) -> None:
     """Serve an agent over HTTP."""
     import asyncio
@@ -40,8 +43,6 @@ def serve(
     from dataclasses import replace
 
     from remit.profiles.profile import amended
-    from remit.runtime.home import Home
-    from remit.server import SideChannel
     from remit.server.listening import listen
 
     setup = _agent(profile, model, tools, policy, sandbox)
@@ -51,7 +52,7 @@ def serve(
         listener = socket.create_server((host, port), family=family, backlog=2048)
     except OSError as error:
         raise UsageError(f"Cannot listen on {host}:{port}: {error.strerror}. Choose another --port.") from None
-    asyncio.run(listen(Home(), setup, SideChannel(), listener, lambda line: say(line, progress=True)))
+    asyncio.run(listen(_hosting(setup, services, has_agent=True), listener, lambda line: say(line, progress=True)))
 
 
 def worker(
@@ -60,19 +61,29 @@ def worker(
     tools: Tools = None,
     policy: Policy = None,
     sandbox: SandboxName = "auto",
+    services: Services = None,
 ) -> None:
     """Drive missions and fire schedules. Given a server's options, it also takes up that server's runs."""
     import asyncio
 
-    from remit.app.service import Service
-    from remit.app.side_channel import SideChannel
     from remit.app.upkeep import work
-    from remit.runtime.home import Home
 
     setup, has_agent = _agent(profile, model, tools, policy, sandbox), any((profile, model, tools, policy))
-    service = Service(Home(), setup, SideChannel(), None, has_agent=has_agent)
+    service = _hosting(setup, services, has_agent=has_agent)
     say(f"Working on {service.home.path}", progress=True)
     asyncio.run(work(service))
+
+
+def _hosting(setup: "Setup", files: list[Path] | None, *, has_agent: bool) -> "Service":
+    from remit.app.service import Service
+    from remit.app.side_channel import SideChannel
+    from remit.runtime.home import Home
+    from remit.services.blueprint import load_services
+    from remit.services.runner import Runner
+
+    service = Service(Home(), setup, SideChannel(), None, has_agent=has_agent)
+    service.jobs = Runner(service, [each for file in files or () for each in load_services(file)])
+    return service
 
 
 def _agent(profile: str | None, model: str | None, tools: Path | None, policy: Path | None, sandbox: str) -> "Setup":

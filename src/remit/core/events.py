@@ -63,6 +63,17 @@ class Account(Frozen):
     key: str | None = None
 
 
+class JobCall(Frozen):
+    """Marks a run as an attempt at a service's job. Its thread is the call."""
+
+    service: str
+    job: str
+    blueprint: str
+    version: str
+    trigger: str
+    payment: str | None = None
+
+
 class Launch(Frozen):
     """What another process needs in order to go on with the run."""
 
@@ -103,6 +114,7 @@ class RunStarted(Event):
     retry_of: str | None = None
     root: Root | None = None
     account: Account | None = None
+    job: JobCall | None = None
     request: str | None = None  # The caller's idempotency key.
     attributes: dict[str, Any] = Field(default_factory=dict)  # What the caller says of the user, for the policy.
     kind: RunKind = "agent"

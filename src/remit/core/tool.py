@@ -4,6 +4,7 @@ import hashlib
 import re
 from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass, field
+from decimal import Decimal
 from functools import cached_property, lru_cache
 from typing import Any, Literal
 
@@ -30,6 +31,7 @@ class ToolSpec:
     vouches: tuple[str, ...] = ()
     timeout: float | None = None
     cost_usd: str | None = None  # For each start, as a decimal.
+    cost_argument: str | None = None  # Holds what each start may cost. Such a tool needs a dollar budget.
     # {"argument", "values", "role"}: with one of these values the call always asks, and only that role may approve.
     needs_role: dict[str, Any] = field(default_factory=dict)
     # Set on Remit's own tools that do nothing except wait for a person.
@@ -45,6 +47,10 @@ class ToolSpec:
         fields: dict[str, Any] = {"description": "", "schema": {}}
         fields |= {name: tuple(value) if isinstance(value, list) else value for name, value in definition.items()}
         return cls(**fields)
+
+    def cost_of(self, arguments: dict[str, Any]) -> Decimal | None:
+        cost = arguments[self.cost_argument] if self.cost_argument else self.cost_usd
+        return None if cost is None else Decimal(cost)
 
     def role_for(self, arguments: dict[str, Any]) -> str | None:
         rule = self.needs_role

@@ -121,9 +121,11 @@ def _budget(case: Case) -> Verdict | None:
     limit = budget.tool_calls
     if limit is not None and call.attempts == 0 and state.calls_started + state.delegated_calls >= limit:
         return Verdict("deny", "budget.toolCalls", f"The run has used all of its {limit} tool calls.")
-    usd, spec = budget.usd, case.spec
-    if usd is not None and spec.cost_usd is not None and state.budgeted_usd + Decimal(spec.cost_usd) > Decimal(usd):
-        return Verdict("deny", "budget.usd", f"{spec.name} costs ${spec.cost_usd}, more than is left of ${usd}.")
+    usd, spec, cost = budget.usd, case.spec, case.spec.cost_of(call.arguments)
+    if usd is None and spec.cost_argument:
+        return Verdict("deny", "budget.usd", f"{spec.name} spends money, and the profile sets no budget.usd.")
+    if usd is not None and cost is not None and state.budgeted_usd + cost > Decimal(usd):
+        return Verdict("deny", "budget.usd", f"{spec.name} costs ${cost:f}, more than is left of ${usd}.")
     return None
 
 

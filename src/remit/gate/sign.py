@@ -1,6 +1,5 @@
 """Sign: issue the intent. The event that carries it also spends it, in one fenced commit."""
 
-from decimal import Decimal
 from typing import Any
 
 from remit.core.canonical import digest
@@ -50,6 +49,6 @@ def sign(
         effect=spec.effect,
         idempotent=spec.idempotent,
         driver=this_process(),
-        cost_usd=None if spec.cost_usd is None else Decimal(spec.cost_usd),
+        cost_usd=spec.cost_of(call.arguments),
         amounts=amounts_of(call, spec),
     )

@@ -10,6 +10,7 @@ from remit.core.errors import ConflictError, NotFoundError
 from remit.journal.carried import set_carried
 from remit.journal.chain import Link
 from remit.journal.erasure import erase_rows
+from remit.journal.jobs import project_job
 from remit.journal.leases import LeaseLostError, holder_columns
 from remit.journal.memories import store_memory
 from remit.journal.missions import project_mission
@@ -119,6 +120,8 @@ class Append:
             erase_rows(connection, self.run, record.seq)
         if self.started.parent is not None or self.started.kind == "mission":
             project_mission(connection, self.run, self.started, record)
+        if self.started.job is not None:
+            project_job(connection, self.run, self.started, self.started.job, record)
         for digest in event.blobs():
             refer_to_blob(connection, self.started.tenant, self.run, digest)
 

@@ -286,5 +286,46 @@ schedules = Table(
     Index("schedules_due", "due"),
 )
 
+job_calls = Table(
+    "job_calls",
+    metadata,
+    Column("run", String, primary_key=True),
+    Column("tenant", String, nullable=False),
+    Column("call", String, nullable=False),
+    Column("service", String, nullable=False),
+    Column("job", String, nullable=False),
+    Column("version", String, nullable=False),
+    Column("trigger", String, nullable=False),
+    Column("payment", String),
+    Index("job_calls_by_call", "call"),
+    Index("job_calls_by_service", "tenant", "service", "run"),
+)
+
+# The id comes from the payer's nonce. `work` is dropped once its job is queued, so a row outlives an erased run.
+payments = Table(
+    "payments",
+    metadata,
+    Column("id", String, primary_key=True),
+    Column("tenant", String, nullable=False),
+    Column("service", String, nullable=False),
+    Column("job", String, nullable=False),
+    Column("payer", String, nullable=False),
+    Column("usd", String, nullable=False),
+    Column("status", String, nullable=False),
+    Column("call", String, nullable=False),
+    Column("receipt", String, nullable=False),
+    Column("fingerprint", String, nullable=False),
+    Column("terms", Text, nullable=False),
+    Column("work", Text),
+    Column("settlement", String),
+    Column("refund", String),
+    Column("note", Text),
+    Column("owner", String),
+    Column("due", BigInteger),
+    Column("created_at", BigInteger, nullable=False),
+    Index("payments_due", "due"),
+    Index("payments_by_service", "tenant", "service", "status"),
+)
+
 # Erasing a run deletes its rows from these.
-DERIVED_FROM_RUNS = (waits, tallies, memories, followups, uploads, missions)
+DERIVED_FROM_RUNS = (waits, tallies, memories, followups, uploads, missions, job_calls)

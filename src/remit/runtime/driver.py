@@ -42,6 +42,8 @@ class Driver:
                     await log.commit()
                 if ending is not None:
                     ending = await self._services.finish(ending)
+                    if ending.status == "completed" and self._plan.setup.judge is not None:
+                        ending = self._plan.setup.judge(log.state, ending)
                     end_run(log, ending)
                 elif log.state.cancelled_by is None and is_blocked(log):
                     log.stage(ev.RunPaused())

@@ -98,6 +98,8 @@ async def retry(
         parent=started.parent,
         retry_of=run,
         account=started.account,
+        words=started.words,
+        job=started.job,
     )
     return await start_planned(home, plan, order, observer)
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 from remit.core.errors import UsageError
 from remit.core.events import Launch, RunEnded, RunKind
 from remit.core.messages import Model
+from remit.core.state import RunState
 from remit.core.tool import Tool
 from remit.gate.authority import Authority
 from remit.gate.validate import Validator
@@ -58,6 +59,8 @@ class Setup:
     check_output: Callable[[str], object] | None = field(default=None, repr=False)
     # Drives the run in place of the agent loop. It is called with the log, the plan, the gate and a text callback.
     engine: Callable[..., Engine] | None = None
+    # Has the last word on a run that would complete, once its artifacts are kept.
+    judge: Callable[[RunState, RunEnded], RunEnded] | None = None
     kind: RunKind = "agent"
     outside: Sequence[Tool] = ()  # From the profile's MCP servers and connections, once they have been looked up.
 

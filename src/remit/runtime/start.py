@@ -7,7 +7,7 @@ from typing import Any
 
 from remit.core.canonical import canonical, digest
 from remit.core.errors import UsageError
-from remit.core.events import Account, RunStarted
+from remit.core.events import Account, JobCall, RunStarted
 from remit.core.ids import new_id
 from remit.core.results import jsonable
 from remit.journal.append import check_thread_is_free
@@ -38,6 +38,8 @@ class Order:
     request: str | None = None
     labels_from: Sequence[str] = ()  # Unrelated runs whose trust labels this one takes on.
     words: str | None = None  # The part of the input that a person wrote.
+    untrusted: bool = False  # The rest of the input came from a stranger.
+    job: JobCall | None = None
     once: bool = False  # Only as the thread's first turn, so that the thread's name keeps the order from repeating.
 
 
@@ -94,6 +96,7 @@ async def start_run(home: Home, plan: Plan, order: Order) -> RunLog:
             request=order.request,
             input=jsonable(order.input),
             words=order.words,
+            job=order.job,
             inputs=tuple(inputs),
             inbox=inbox,
             profile=profile.to_dict(),
@@ -102,7 +105,7 @@ async def start_run(home: Home, plan: Plan, order: Order) -> RunLog:
             effective_digest=digest(effective),
             launch=plan.launch(),
             restored=ancestor is not None and ancestor.restored,
-            untrusted=any(state.untrusted for state in earlier),
+            untrusted=order.untrusted or any(state.untrusted for state in earlier),
             confidential=any(state.confidential for state in earlier),
         )
         return await RunLog.create(journal, run, started)

@@ -70,7 +70,7 @@ class Subagents:
         profile = for_subagent(parent.authority.profile, name, subagent, granted, budget, plan=plans)
         model = subagent.model or (parent.model.route if parent.owns_model else parent.model)
         setup: Setup = replace(
-            parent.setup, kind="subagent", model=model, workflow=None, engine=None, check_output=None
+            parent.setup, kind="subagent", model=model, workflow=None, engine=None, check_output=None, judge=None
         )
         stored = self._log.state.effective | {"profile": profile.to_dict(), "tools": granted}
         plan = Plan(self._home, replace(setup, amended=profile), stored)

@@ -54,10 +54,13 @@ class Access:
         if who is None:
             step = "Send a valid token as `Authorization: Bearer ...`. `remit token create` makes one."
             raise HTTPException(401, step, {"WWW-Authenticate": "Bearer"})
-        if wait := await self._rates.wait_for(who.tenant, who.user):
+        await self.throttle(who.tenant, who.user)
+        return who
+
+    async def throttle(self, tenant: str, caller: str) -> None:
+        if wait := await self._rates.wait_for(tenant, caller):
             message = f"More than {self._rates.per_minute} requests in a minute. Slow down."
             raise HTTPException(429, message, {"Retry-After": str(max(1, math.ceil(wait)))})
-        return who
 
     async def who(self, request: Request) -> Identity | None:
         """Remit's own tokens always count, since a turn's token is one. Only the home's owner can make the first."""

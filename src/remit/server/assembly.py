@@ -1,6 +1,6 @@
 """Puts the routes together, as a router or as a whole application."""
 
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from importlib.metadata import version
 
@@ -19,7 +19,21 @@ from remit.server import metrics
 from remit.server.access import Access, Authorize
 from remit.server.console.pages import SignInLinks, add_console
 from remit.server.problems import GuardedRoute, problem_for
-from remit.server.routes import admin, catalog, chat, gateway, inbox, missions, protocols, reviews, runs, sandboxes
+from remit.server.routes import (
+    admin,
+    catalog,
+    chat,
+    gateway,
+    inbox,
+    jobs,
+    missions,
+    protocols,
+    reviews,
+    runs,
+    sandboxes,
+)
+from remit.services.blueprint import Service as Hosted
+from remit.services.runner import Runner
 
 _SECURITY_HEADERS = {
     b"content-security-policy": b"default-src 'none'; frame-ancestors 'none'",
@@ -37,9 +51,11 @@ def router(
     side_channel: SideChannel | None = None,
     keys: KeyStore | None = None,
     new_mission_id: Callable[[], str] | None = None,
+    services: Sequence[Hosted] = (),
 ) -> APIRouter:
     """Remit's routes for one agent, to include in your own app. Its lifespan resumes runs and fires timers."""
     service = Service(home_of_program(agent), setup_of(agent), side_channel, keys, new_mission_id=new_mission_id)
+    service.jobs = Runner(service, services)
     return routes_of(service, Access(service, authorize))
 
 
@@ -50,11 +66,12 @@ def application(
     side_channel: SideChannel | None = None,
     keys: KeyStore | None = None,
     new_mission_id: Callable[[], str] | None = None,
+    services: Sequence[Hosted] = (),
 ) -> FastAPI:
     """The routes, with the console, `/health`, CORS and security headers."""
-    return application_of(
-        Service(home_of_program(agent), setup_of(agent), side_channel, keys, new_mission_id=new_mission_id), authorize
-    )
+    service = Service(home_of_program(agent), setup_of(agent), side_channel, keys, new_mission_id=new_mission_id)
+    service.jobs = Runner(service, services)
+    return application_of(service, authorize)
 
 
 def routes_of(service: Service, access: Access) -> APIRouter:
@@ -64,7 +81,7 @@ def routes_of(service: Service, access: Access) -> APIRouter:
             yield
 
     routes = APIRouter(route_class=GuardedRoute, lifespan=lifespan)
-    for part in (chat, runs, inbox, reviews, missions, protocols, gateway, catalog, sandboxes, admin, metrics):
+    for part in (chat, runs, inbox, reviews, missions, jobs, protocols, gateway, catalog, sandboxes, admin, metrics):
         part.add_routes(routes, service, access)
     return routes
 

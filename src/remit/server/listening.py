@@ -9,10 +9,7 @@ import uvicorn
 
 from remit.app.identity import Identity
 from remit.app.service import Service
-from remit.app.side_channel import SideChannel
 from remit.app.webhooks import Webhooks
-from remit.runtime.home import Home
-from remit.runtime.setup import Setup
 from remit.runtime.start import DEFAULT_TENANT, local_user
 from remit.server.assembly import application_of
 from remit.server.console.pages import SignInLinks
@@ -20,17 +17,14 @@ from remit.server.console.pages import SignInLinks
 _GRACE_SECONDS = 3
 
 
-async def listen(
-    home: Home, setup: Setup, side_channel: SideChannel, listener: socket.socket, announce: Callable[[str], None]
-) -> None:
-    service = Service(home, setup, side_channel, None)
+async def listen(service: Service, listener: socket.socket, announce: Callable[[str], None]) -> None:
     Webhooks(service)  # A bad secret is one message now, and not a failed start-up.
     await service.plan.prepare(DEFAULT_TENANT)
     # Streams send small pieces, which must not wait for the acknowledgement of the last.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     host, port = listener.getsockname()[:2]
     url, links = f"http://{f'[{host}]' if ':' in host else host}:{port}", SignInLinks()
-    announce(f"Serving {setup.profile.name} on {url}")
+    announce(f"Serving {service.setup.profile.name} on {url}")
     path = links.path_for(Identity(DEFAULT_TENANT, local_user(), "admin"))
     announce(f"Sign in to the console, once, within an hour: {url}{path}")
     # No access log, since a signed link's path is a credential.

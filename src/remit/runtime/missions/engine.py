@@ -118,7 +118,7 @@ class MissionEngine:
             "run": run,
             "status": state.status,
             "failure": cancelled if state.status == "cancelled" else failure,
-            "spent_usd": f"{state.committed_usd:f}",
+            "spent_usd": f"{state.budgeted_usd:f}",
             "cost_known": state.cost_usd is not None,
             # Ties the mission's own record to exactly this record of the step.
             "head": self._home.journal.links(run, state.seq - 1)[0].hash.hex(),

@@ -161,7 +161,7 @@ def describe_mission(journal: Journal, run: str) -> dict[str, Any]:
         "name": progress.plan.name,
         "status": _status(state, progress),
         "steps": [_describe_step(progress, step.id, ended is not None) for step in progress.plan.steps],
-        "waits": [describe_wait(each, wait) for each in states for wait in each.open_waits.values()],
+        "waits": [wait for each in states for wait in _waits_of(each)],
         "failure": ended.failure.model_dump() if ended and ended.failure else None,
         "cost_usd": f"{progress.spent:f}" if all(each["cost_known"] for each in progress.outcomes) else None,
         "spent_usd": f"{progress.spent:f}",
@@ -171,6 +171,10 @@ def describe_mission(journal: Journal, run: str) -> dict[str, Any]:
         "user": state.started.user,
         "started_at": iso_time(state.started_at),
     }
+
+
+def _waits_of(state: RunState) -> list[dict[str, Any]]:
+    return [each for wait in state.open_waits.values() for each in wait.opened.pending or [describe_wait(state, wait)]]
 
 
 def _status(state: RunState, progress: Progress) -> str:

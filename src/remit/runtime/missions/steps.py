@@ -42,9 +42,9 @@ _FINISH = ToolSpec("finish_step", "Take in the result of a step's run.", {"type"
 
 # The gate, and not the mission, decides that a person is asked.
 POLICY = """permit(principal, action, resource);
-@ask("The plan wants this step approved.")
+@id("step") @ask("The plan wants this step approved.")
 forbid(principal, action == Action::"start_step", resource) when { context.args.gates.contains("approval") };
-@ask("This step could take the mission past its budget.")
+@id("budget") @ask("This step could take the mission past its budget.")
 forbid(principal, action == Action::"start_step", resource) when { context.args.gates.contains("budget") };"""
 
 

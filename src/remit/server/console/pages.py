@@ -17,13 +17,15 @@ from remit.server.access import COOKIE, Access, require_own_page
 from remit.server.problems import GuardedRoute
 from remit.server.routes.chat import Body
 
-Page = Literal["chat", "approvals", "runs", "review", "profiles", "usage"]
+Page = Literal["chat", "approvals", "runs", "missions", "services", "review", "profiles", "usage"]
 
 _HERE = Path(__file__).parent
 _TITLES = {
     "chat": "Chat",
     "approvals": "Approvals",
     "runs": "Runs",
+    "missions": "Missions",
+    "services": "Services",
     "review": "Review",
     "profiles": "Profiles",
     "usage": "Usage",

@@ -237,3 +237,39 @@ def upgrade() -> None:
         Column("skipped", Integer, nullable=False),
     )
     op.create_index("schedules_due", "schedules", ["due"])
+    op.create_table(
+        "job_calls",
+        Column("run", String, primary_key=True),
+        Column("tenant", String, nullable=False),
+        Column("call", String, nullable=False),
+        Column("service", String, nullable=False),
+        Column("job", String, nullable=False),
+        Column("version", String, nullable=False),
+        Column("trigger", String, nullable=False),
+        Column("payment", String),
+    )
+    op.create_index("job_calls_by_call", "job_calls", ["call"])
+    op.create_index("job_calls_by_service", "job_calls", ["tenant", "service", "run"])
+    op.create_table(
+        "payments",
+        Column("id", String, primary_key=True),
+        Column("tenant", String, nullable=False),
+        Column("service", String, nullable=False),
+        Column("job", String, nullable=False),
+        Column("payer", String, nullable=False),
+        Column("usd", String, nullable=False),
+        Column("status", String, nullable=False),
+        Column("call", String, nullable=False),
+        Column("receipt", String, nullable=False),
+        Column("fingerprint", String, nullable=False),
+        Column("terms", Text, nullable=False),
+        Column("work", Text),
+        Column("settlement", String),
+        Column("refund", String),
+        Column("note", Text),
+        Column("owner", String),
+        Column("due", BigInteger),
+        Column("created_at", BigInteger, nullable=False),
+    )
+    op.create_index("payments_due", "payments", ["due"])
+    op.create_index("payments_by_service", "payments", ["tenant", "service", "status"])

@@ -29,10 +29,10 @@ export function shown(value) {
 }
 
 const TONES = {
-  good: "completed approved answered accepted allowed done reconciled stored",
-  warning: "waiting pending in_doubt interrupted review edited expired",
-  bad: "failed denied invalid rejected unreadable",
-  busy: "running",
+  good: "completed approved answered accepted allowed done reconciled stored ok earned",
+  warning: "waiting pending in_doubt interrupted review edited expired paused degraded credit refund_due",
+  bad: "failed denied invalid rejected unreadable refused",
+  busy: "running claimed settled",
 };
 
 export const tone = (status) => Object.keys(TONES).find((name) => TONES[name].split(" ").includes(status)) ?? "";
@@ -84,4 +84,26 @@ export function action(error, work) {
       buttons.forEach((button) => (button.disabled = false));
     }
   };
+}
+
+/** Shows what `read` gives, and again whenever that has changed. It holds still while a form in `area` is in use. */
+export async function live(area, read, draw) {
+  const error = errorLine();
+  let last;
+  const refresh = async () => {
+    const found = await read();
+    if (last !== (last = JSON.stringify(found))) fill(area, error, draw(found, refresh));
+    error.textContent = "";
+  };
+  await refresh();
+  const busy = () => document.hidden || area.querySelector("form:focus-within");
+  setInterval(() => busy() || refresh().catch((problem) => (error.textContent = problem.message)), 2000);
+}
+
+export function parsed(text) {
+  try {
+    return JSON.parse(text);
+  } catch (cause) {
+    throw new Error(`That is not JSON. ${cause.message}`, { cause });
+  }
 }

@@ -1,0 +1,36 @@
+"""Document review as a blueprint."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from remit.review.workflow import review_documents
+from remit.services.blueprint import Blueprint, Job
+
+
+class Request(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+    year: Annotated[int, Field(ge=1900, le=2099)] | None = None
+
+
+class Packet(BaseModel):
+    files: dict[str, str]  # Each artifact's digest.
+    signed_off_by: str
+
+
+def _arguments(request: Request, folder: Path) -> dict[str, Any]:
+    return {"out": str(folder), "year": request.year}
+
+
+_REVIEW = Job(
+    "review",
+    review_documents,
+    description="Reads tax forms, invoices and receipts into a packet that a person has signed off.",
+    input=Request,
+    output=Packet,
+    artifacts=["packet.html", "fields.csv", "packet.json"],
+    files=True,
+    arguments=_arguments,
+)
+document_review = Blueprint("document-review", "1.0.0", [_REVIEW])
