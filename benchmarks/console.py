@@ -2,9 +2,11 @@
 
 import os
 import shutil
+import subprocess
 import sys
 import tempfile
 import time
+from contextlib import contextmanager
 from pathlib import Path
 from statistics import median
 
@@ -12,20 +14,31 @@ from playwright.sync_api import sync_playwright
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 
-from serving import running, token_for
+from serving import token_for
 from support import Ledger, allowing, journal
 
-from remit.server import application
 from remit.testing import call
 
 STEPS = 1000
+
+
+@contextmanager
+def served():
+    command = [Path(sys.executable).with_name("remit"), "serve", "--port", "0", "--model", "openai/never-asked"]
+    env = {"REMIT_HOME": os.environ["REMIT_HOME"], "OPENAI_BASE_URL": "http://127.0.0.1:9", "OPENAI_API_KEY": "unused"}
+    with subprocess.Popen(command, env=env, stderr=subprocess.PIPE, text=True) as server:
+        try:
+            yield server.stderr.readline().split()[-1]
+        finally:
+            server.terminate()
+
 
 with tempfile.TemporaryDirectory() as home:
     os.environ["REMIT_HOME"] = home
     steps = [call("add", a=n, b=1) for n in range(STEPS)]
     agent = Ledger().agent(*steps, "Done.", profile=allowing(budget={"turns": STEPS + 1}))
     run, times = agent.run("Go.", user="ana", tenant="one"), []
-    with running(application(agent)) as url, sync_playwright() as playwright:
+    with served() as url, sync_playwright() as playwright:
         quiet = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
         page = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=quiet).new_page(base_url=url)
         page.goto("/")

@@ -66,9 +66,9 @@ def test_approving_a_subagents_call_continues_its_parent(serve, ledger):
 
 
 def test_a_narrowed_turn_stays_narrowed_after_a_wait(serve, ledger):
-    policy = 'permit(principal, action, resource); forbid(principal, action == Action::"add", resource) when { context.args.a > 5 };'
-    ana = serve(ledger.agent(call("pay", to="a", cents=1), call("add", a=1, b=1), "Done.", policy=policy))(
-        "ana", "approver"
-    )
+    policy = "permit(principal, action, resource);"
+    policy += 'forbid(principal, action == Action::"add", resource) when { context.args.a > 5 };'
+    agent = ledger.agent(call("pay", to="a", cents=1), call("add", a=1, b=1), "Done.", policy=policy)
+    ana = serve(agent)("ana", "approver")
     ana.ok("POST", "/v1/agent-profiles", {"name": "mine", "tools": {"add": False}})
     assert [each["status"] for each in ana.decide(ana.say(profile="mine"))["calls"]] == ["completed", "denied"]

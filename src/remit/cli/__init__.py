@@ -10,10 +10,11 @@ def main() -> None:
     gc.set_threshold(400_000)
     atexit.register(gc.freeze)
 
-    from remit.cli.app import app
+    from remit.cli.app import app, keep_only
     from remit.core.errors import RemitError, UsageError
     from remit.core.text import visible
 
+    keep_only("".join(sys.argv[1:2]))
     try:
         app(prog_name="remit")
     except RemitError as error:

@@ -69,3 +69,12 @@ app.add_typer(sandboxes.app, name="sandbox")
 app.add_typer(secrets.app, name="secret")
 app.add_typer(tools.app, name="tools")
 app.add_typer(serving.tokens, name="token")
+
+
+def keep_only(name: str) -> None:
+    """Typer builds every command before it runs one, which takes a tenth of a second."""
+    commands = [each for each in app.registered_commands if each.callback and each.callback.__name__ == name]
+    groups = [each for each in app.registered_groups if each.name == name]
+    if commands or groups:
+        app.registered_commands, app.registered_groups = commands, groups
+        app.callback()(lambda: None)  # Without one, a lone command would take the place of the whole program.

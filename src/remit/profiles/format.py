@@ -8,11 +8,11 @@ from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
 from typing import Annotated, Any, Literal, Self
 
-from pathspec import GitIgnoreSpec
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, model_validator
 from pydantic.alias_generators import to_camel
 
 from remit.core.network import HostRule
+from remit.core.patterns import git_patterns
 from remit.profiles.markdown import read_skill
 
 MAX_ENTRIES = 500
@@ -254,7 +254,7 @@ def _host(text: str) -> str:
 
 
 def _pattern(text: str) -> str:
-    GitIgnoreSpec.from_lines([text])
+    git_patterns([text])
     return text
 
 

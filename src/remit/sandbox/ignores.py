@@ -2,16 +2,16 @@
 
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
-from pathspec import GitIgnoreSpec
-
+from remit.core.patterns import git_patterns
 from remit.sandbox.trees import open_inside
 
 
 class Ignores:
     def __init__(self, lines: dict[str, list[str]] | None = None) -> None:
         self.lines = lines or {}  # By the folder that holds them: empty for the top, or ending in a slash.
-        self._specs: dict[str, GitIgnoreSpec] = {}
+        self._specs: dict[str, Any] = {}
 
     def read(self, root: Path, folder: str, prefix: str = "") -> None:
         """Take in the rules of `root/folder`, which is known as `prefix + folder`."""
@@ -30,16 +30,16 @@ class Ignores:
             end = path.rfind("/", 0, end)
             if (folder := path[: end + 1]) in self.lines:
                 if folder not in self._specs:
-                    self._specs[folder] = GitIgnoreSpec.from_lines(self.lines[folder])
+                    self._specs[folder] = git_patterns(self.lines[folder])
                 verdict = self._specs[folder].check_file(path[end + 1 :] + "/" * is_folder).include
                 if verdict is not None:
-                    return verdict
+                    return bool(verdict)
         return False
 
 
 def _is_pattern(line: str) -> bool:
     try:
-        GitIgnoreSpec.from_lines([line])
+        git_patterns([line])
     except Exception:  # Git passes over a line that it cannot parse.
         return False
     return True

@@ -7,12 +7,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from pathspec import GitIgnoreSpec
-
 from remit.core import events as ev
 from remit.core.canonical import clean_text
 from remit.core.errors import RemitError, RunError, UsageError
 from remit.core.ids import now_ms
+from remit.core.patterns import git_patterns
 from remit.core.state import RunState
 from remit.core.threads import in_thread
 from remit.core.transitions import ENDED
@@ -102,7 +101,7 @@ def _retention(state: RunState) -> int:
 
 
 def _store_artifacts(log: RunLog, workspace: Workspace, patterns: list[str]) -> list[ev.ArtifactStored]:
-    declared, room = GitIgnoreSpec.from_lines(patterns), MAX_ARTIFACT_BYTES
+    declared, room = git_patterns(patterns), MAX_ARTIFACT_BYTES
     artifacts: list[ev.ArtifactStored] = []
     try:
         for path, folder, name, status in walk(workspace.files):

@@ -5,10 +5,9 @@ import os
 from collections.abc import Sequence
 from contextlib import suppress
 
-from pathspec import GitIgnoreSpec
-
 from remit.core.canonical import clean_text, digest
 from remit.core.errors import RunError, UsageError
+from remit.core.patterns import git_patterns
 from remit.core.threads import run_blocking
 from remit.runtime.sandboxes.direct import DirectUse
 from remit.runtime.sandboxes.registry import Box
@@ -24,7 +23,7 @@ _SETUP_SECONDS = 3600
 def prepare(box: Box, command: str, depends_on: Sequence[str], on_output: OnOutput | None) -> bool:
     """Returns whether the result came from the cache."""
     workspace, backend = box.workspace, choose_backend(box.record.backend)
-    before, matters = workspace.scan(), GitIgnoreSpec.from_lines(depends_on or ["*", "!.git", "!**/.git/**"])
+    before, matters = workspace.scan(), git_patterns(depends_on or ["*", "!.git", "!**/.git/**"])
     read = [clean_text(f"{path} {entry}") for path, entry in sorted(before.items()) if matters.match_file(path)]
     if depends_on and not read:
         raise UsageError(f"No file matches {', '.join(depends_on)}, so the set-up would never run again. Check that.")

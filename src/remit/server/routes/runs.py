@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Header, Query, Response
+from fastapi.responses import JSONResponse
 
 from remit.app import chat, inbox
 from remit.app.identity import Identity
@@ -51,7 +52,8 @@ def add_routes(router: APIRouter, service: Service, access: Access) -> None:
 
     @router.get("/v1/runs/{run}")
     async def summary(run: str, who: Identity = member) -> Any:
-        return service.summary(who.find_run(journal, run).id)
+        # FastAPI's own encoder takes longer than reading a long run does.
+        return JSONResponse(service.summary(who.find_run(journal, run).id))
 
     @router.get("/v1/runs/{run}/events", responses=EVENT_STREAM)
     async def events(
@@ -82,7 +84,7 @@ def add_routes(router: APIRouter, service: Service, access: Access) -> None:
     async def trace(run: str, who: Identity = member) -> Any:
         if who.find_run(journal, run).erased:
             return []
-        return [vars(span) for span in await in_thread(lambda: spans_of(run, journal.records(run)))]
+        return await in_thread(lambda: JSONResponse([vars(span) for span in spans_of(run, journal.records(run))]))
 
     @router.get("/v1/runs/{run}/artifacts/{digest}")
     async def artifact(run: str, digest: str, who: Identity = member) -> Response:

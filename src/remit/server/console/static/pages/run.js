@@ -47,28 +47,38 @@ function inspector(api, run, spans, query) {
   const whole = Math.max(1, spans.reduce((last, span) => Math.max(last, span.end ?? span.start), 0) - first);
   const percent = (ms) => `${(98 * ms) / whole}%`;
   const detail = h("section.card.stack.detail", { "aria-label": "Detail", "aria-live": "polite" });
-  const rows = spans.map((span, n) => h("a.span", { href: link("runs", { run: run.id, span: n }), "data-span": n },
+  const row = (span, n) => h("a.span", { href: link("runs", { run: run.id, span: n }), "data-span": n },
     h("span.clip", span.kind !== "call" && h("span.muted", `${span.kind} `), shown(span.name)),
     h("span", h(`i.${span.kind === "model" && span.status === "completed" ? "busy" : tone(span.status)}`,
       { style: { marginLeft: percent(span.start - first), width: percent((span.end ?? first + whole) - span.start) } })),
-    h("span.number.muted.small", span.end === null ? span.status : took(span.end - span.start))));
+    h("span.number.muted.small", span.end === null ? span.status : took(span.end - span.start)));
+  const groups = Array.from({ length: Math.ceil(spans.length / ROWS_IN_A_GROUP) }, () => h("div"));
+  const rowAt = (n) => {
+    const [group, top] = [groups[Math.floor(n / ROWS_IN_A_GROUP)], n - (n % ROWS_IN_A_GROUP)];
+    if (!group.firstChild) fill(group, spans.slice(top, top + ROWS_IN_A_GROUP).map((span, more) => row(span, top + more)));
+    return group.children[n - top];
+  };
+  const drawFrom = (n) => n < spans.length && rowAt(n) && setTimeout(drawFrom, 0, n + ROWS_IN_A_GROUP);
   const choose = (n) => {
     waterfall.querySelector("[aria-current]")?.removeAttribute("aria-current");
-    rows[n].setAttribute("aria-current", "true");
+    rowAt(n).setAttribute("aria-current", "true");
     fill(detail, describe(api, run, spans[n]));
   };
   const onclick = (event) => {
-    const row = event.target.closest(".span");
-    if (!row) return;
+    const clicked = event.target.closest(".span");
+    if (!clicked) return;
     event.preventDefault();
-    history.replaceState(null, "", row.href);
-    choose(row.dataset.span);
+    history.replaceState(null, "", clicked.href);
+    choose(Number(clicked.dataset.span));
   };
-  const groups = Array.from({ length: Math.ceil(rows.length / ROWS_IN_A_GROUP) }, (_, n) => rows.slice(n * ROWS_IN_A_GROUP, (n + 1) * ROWS_IN_A_GROUP));
-  const waterfall = h("nav.card.waterfall", { "aria-label": "Steps", onclick }, groups.map((group) => h("div", group)));
+  const waterfall = h("nav.card.waterfall", { "aria-label": "Steps", onclick }, groups);
   const chosen = Number(query.get("span") ?? NaN);
-  choose(rows[chosen] ? chosen : Math.max(0, spans.findIndex((span) => span.kind === "call")));
-  if (rows[chosen]) requestAnimationFrame(() => rows[chosen].scrollIntoView({ block: "nearest" }));
+  choose(spans[chosen] ? chosen : Math.max(0, spans.findIndex((span) => span.kind === "call")));
+  rowAt(0);
+  requestAnimationFrame(() => {
+    if (spans[chosen]) rowAt(chosen).scrollIntoView({ block: "nearest" });
+    setTimeout(drawFrom, 0, 0); // The other rows wait until the page has been painted.
+  });
   return h("div.split", waterfall, detail);
 }
 
