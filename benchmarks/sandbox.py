@@ -77,7 +77,7 @@ def rival(folder):
 
 def warm_commands(create, folder):
     """The runners take turns, so that all meet the same load."""
-    boxes, times = {tier: create(backend=tier) for tier in TIERS}, defaultdict(list)
+    boxes, times = {tier: create(tier=tier) for tier in TIERS}, defaultdict(list)
     runners = {"bare": partial(subprocess.run, ["/bin/true"], capture_output=True, check=True)}
     runners |= {tier: partial(run_true, box) for tier, box in boxes.items()}
     with rival(folder / "rival") as theirs:
@@ -95,7 +95,7 @@ def cold_start(create, tier):
     times = []
     for _ in range(STARTS):
         with measured(times):
-            run_true(box := create(backend=tier))
+            run_true(box := create(tier=tier))
         box.stop()
     return medians(times)
 

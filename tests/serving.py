@@ -10,8 +10,9 @@ import httpx2
 import uvicorn
 from support import eventually, journal
 
-from remit.app.keys import JournalKeys, Keys
-from remit.server import Identity, Reply
+from remit.app.tokens import JournalTokens, Tokens
+from remit.models import Reply
+from remit.server import Identity
 from remit.testing import ScriptedModel
 
 
@@ -31,7 +32,7 @@ def running(app):
 
 
 def token_for(user="ana", role="member", tenant="one", days=1, **more):
-    return Keys(JournalKeys(journal().database)).issue(Identity(tenant, user, role, **more), days)[1]
+    return Tokens(JournalTokens(journal().database)).issue(Identity(tenant, user, role, **more), days)[1]
 
 
 class Client(httpx2.Client):

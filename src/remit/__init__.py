@@ -64,13 +64,14 @@ _EXPORTS = {
     "tools.context": ["Context"],
     "tools.functions": ["tool"],
 }
+_SUBPACKAGES = ("attest", "models", "privacy", "server", "services", "testing")
 _MODULES = {name: module for module, names in _EXPORTS.items() for name in names}
 
 if not TYPE_CHECKING:  # Hidden from type checkers, so that they report a misspelt name.
     __all__ = sorted(_MODULES)
 
     def __getattr__(name: str) -> Any:
-        if name in ("attest", "privacy", "server", "services", "testing"):
+        if name in _SUBPACKAGES:
             return import_module(f"remit.{name}")
         if name not in _MODULES:
             raise AttributeError(f"module 'remit' has no attribute {name!r}")

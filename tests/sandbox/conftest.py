@@ -31,7 +31,7 @@ def make(request):
 
 @pytest.fixture
 def box(make, tier):
-    return make(backend=tier)
+    return make(tier=tier)
 
 
 @pytest.fixture

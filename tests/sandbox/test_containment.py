@@ -68,7 +68,7 @@ def test_a_mount_is_readable_and_nothing_more(make, tier, tmp_path):
     (tool := tmp_path / "kit/bin/greet").parent.mkdir(parents=True)
     tool.write_text("#!/bin/sh\necho hello")
     tool.chmod(0o755)
-    box, before = make(backend=tier, mounts=[tmp_path / "kit"]), tool.stat()
+    box, before = make(tier=tier, mounts=[tmp_path / "kit"]), tool.stat()
     assert box.exec(["greet"]).stdout == "hello\n"
     assert box.exec(f"echo x >> {tool} || chmod 700 {tool} || touch {tool}").status != 0
     assert python(box, f"import os; os.fchmod(os.open('{tool}', 0), 0o700)").status != 0
@@ -82,18 +82,18 @@ def test_modes_and_times_can_be_set_inside(box):
 
 def test_the_hosts_environment_stays_outside(make, tier, monkeypatch):
     monkeypatch.setenv("HOST_ONLY", "from the host")
-    assert "from the host" not in make(backend=tier).exec("env; cat /proc/[0-9]*/environ").stdout
+    assert "from the host" not in make(tier=tier).exec("env; cat /proc/[0-9]*/environ").stdout
 
 
 def test_remits_home_keys_and_other_sandboxes_are_out_of_sight(make, tier, home):
-    other, box = make(backend=tier), make(backend=tier)
+    other, box = make(tier=tier), make(tier=tier)
     other.upload("theirs.txt", b"theirs")
     other.stop()
     targets = [next(home.glob(pattern)) for pattern in ("keys/seal.pem", "journal.db", "**/theirs.txt")]
     assert box.exec(f"cat {' '.join(map(str, targets))}; ls {home}").stdout == ""
     for mount in (home.parent, home / "keys"):
         with pytest.raises(remit.UsageError, match="Remit's own files"):
-            make(backend=tier, mounts=[mount])
+            make(tier=tier, mounts=[mount])
 
 
 def test_no_connection_is_direct_even_to_a_listed_host(make, tier, tmp_path, monkeypatch):
@@ -106,7 +106,7 @@ def test_no_connection_is_direct_even_to_a_listed_host(make, tier, tmp_path, mon
         socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as abstract,
     ):
         udp.bind(("127.0.0.1", 0)), by_path.bind("s"), abstract.bind(name)
-        box = make(backend=tier, allow_hosts=[f"127.0.0.1:{tcp.getsockname()[1]}"])
+        box = make(tier=tier, allow_hosts=[f"127.0.0.1:{tcp.getsockname()[1]}"])
         attempts = [
             f"socket().connect({tcp.getsockname()})",
             f"socket().sendto(b'x', MSG_FASTOPEN, {tcp.getsockname()})",
@@ -177,7 +177,7 @@ def test_a_command_cannot_lock_the_workspace_for_good(box):
 
 def test_a_backend_that_does_not_contain_is_refused(make, tier, monkeypatch):
     monkeypatch.setattr(backends.BACKENDS[tier], "command", backends.Unconfined().command)
-    box = make(backend=tier)
+    box = make(tier=tier)
     with pytest.raises(remit.RunError, match=r"self-test: a command could read a file outside.*connect to the host"):
         box.exec("touch ran")
     assert box.snapshot().files == 0

@@ -10,7 +10,7 @@ from remit.sandbox.backends import PYTHON
 
 @pytest.fixture
 def limited(make, tier):
-    return lambda **limits: make({"workspace": limits}, backend=tier)
+    return lambda **limits: make({"workspace": limits}, tier=tier)
 
 
 def test_cpu_time(limited):
@@ -64,7 +64,7 @@ def test_a_profile_that_demands_too_much_is_refused(make):
     with pytest.raises(remit.RunError, match=r"disk \(soft\).*remit doctor"):
         make({"workspace": {"hard": ["cpu", "disk"]}})
     with pytest.raises(remit.RunError, match=r"network \(unenforced\)"):
-        make(backend="none", allow_hosts=["example.com"])
+        make(tier="none", allow_hosts=["example.com"])
 
 
 def test_a_delegated_cgroup_is_given_the_limits_and_the_sandbox(make, tier, tmp_path, monkeypatch):
@@ -73,7 +73,7 @@ def test_a_delegated_cgroup_is_given_the_limits_and_the_sandbox(make, tier, tmp_
     (parent / "cgroup.controllers").write_text("cpu memory pids")
     (parent / "cgroup.subtree_control").write_text("")
     monkeypatch.setenv("REMIT_CGROUP", str(parent))
-    make({"workspace": {"memoryMb": 100, "processes": 50, "hard": ["memory"]}}, backend=tier).exec("true")
+    make({"workspace": {"memoryMb": 100, "processes": 50, "hard": ["memory"]}}, tier=tier).exec("true")
     written = {path.name: path.read_text() for path in parent.glob("remit-*/*")}
     assert (written["memory.max"], written["pids.max"]) == ("104857600", "50")
     assert int(written["cgroup.procs"]) > 1 and (parent / "cgroup.subtree_control").read_text() == "+memory +pids"

@@ -87,7 +87,7 @@ def test_what_cannot_be_recorded_is_not_sent(site):
 
 @pytest.mark.parametrize("listed", [True, False])
 def test_a_sandbox_reaches_only_listed_hosts_and_all_is_journaled(make, tier, site, listed):
-    box = make(backend=tier, allow_hosts=[site.address] * listed)
+    box = make(tier=tier, allow_hosts=[site.address] * listed)
     fetched = [box.exec(f"curl -fs --noproxy '' {how} http://{site.address}/page").stdout for how in ("", "-p")]
     assert (fetched, site.seen) == (["hello" * listed] * 2, ["GET /page"] * 2 * listed)
     events = [record.event for record in journal().records(box.info()["runs"][0])]
@@ -102,7 +102,7 @@ def test_tls_passes_through_to_a_listed_name(make, tier, site, tmp_path):
     context.load_cert_chain(tmp_path / "cert", tmp_path / "key")
     accept = site.get_request
     site.get_request = lambda: (context.wrap_socket((client := accept())[0], server_side=True), client[1])
-    box = make(backend=tier, allow_hosts=[f"localhost:{site.server_port}"], mounts=[tmp_path / "cert"])
+    box = make(tier=tier, allow_hosts=[f"localhost:{site.server_port}"], mounts=[tmp_path / "cert"])
     done = box.exec(f"curl -fsS --cacert {tmp_path}/cert https://localhost:{site.server_port}/page")
     assert done.stdout == "hello", done.stderr
 
@@ -111,7 +111,7 @@ def test_git_clones_through_it(make, tier, site, project):
     script = "git init -q . && git add . && git -c user.name=A -c user.email=a@a.test commit -qm first"
     script += f" && git clone -q --bare . {site.folder}/r.git && git -C {site.folder}/r.git update-server-info"
     subprocess.run(script, shell=True, cwd=project, check=True)
-    box = make(backend=tier, download_hosts=[site.address])
+    box = make(tier=tier, download_hosts=[site.address])
     done = box.exec(f"git clone -q http://{site.address}/r.git && cat r/src/app.py")
     assert done.stdout == "one\n", done.stderr
 
@@ -124,7 +124,7 @@ def test_pip_installs_through_it(make, tier, site):
         wheel.writestr("tiny-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: tiny\nVersion: 1\n")
         wheel.writestr("tiny-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
         wheel.writestr("tiny-1.dist-info/RECORD", "")
-    box = make(backend=tier, download_hosts=[site.address], mounts=[sys.prefix])
+    box = make(tier=tier, download_hosts=[site.address], mounts=[sys.prefix])
     options = f"-q --disable-pip-version-check --target lib --index-url http://{site.address}/simple"
     done = box.exec(f"python -m pip install {options} tiny && python lib/tiny.py")
     assert done.stdout == "installed\n", done.stderr
@@ -140,7 +140,7 @@ def test_npm_installs_through_it(make, tier, site, project):
     listing = {"name": "tiny", "dist-tags": {"latest": "1.0.0"}, "versions": {"1.0.0": manifest}}
     (site.folder / "tiny").write_text(json.dumps(listing))
     node = Path(os.path.realpath(shutil.which("node"))).parent.parent
-    box = make(backend=tier, download_hosts=[site.address], mounts=[node])
+    box = make(tier=tier, download_hosts=[site.address], mounts=[node])
     options = f"--silent --no-audit --no-update-notifier --registry http://{site.address}"
     done = box.exec(f"echo {{}} > package.json; npm install {options} tiny && node -r tiny -e ''")
     assert done.stdout == "installed\n", done.stderr

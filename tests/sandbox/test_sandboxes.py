@@ -106,7 +106,7 @@ def test_a_tool_can_talk_to_a_long_lived_process(tier):
 
 def test_a_set_up_is_cached_until_its_inputs_change(make, tier, project):
     def prepared():
-        box = make(files=project, backend=tier, setup="date +%N > built; rm -r src", setup_inputs=["notes.txt"])
+        box = make(files=project, tier=tier, setup="date +%N > built; rm -r src", setup_inputs=["notes.txt"])
         assert box.diff() == [] and listing(box) == ["built", "notes.txt"]
         return box.download("built")
 
@@ -119,7 +119,7 @@ def test_a_set_up_is_cached_until_its_inputs_change(make, tier, project):
 
 def test_a_set_up_that_holds_its_own_path_is_right_in_every_sandbox(make, tier):
     for _ in range(2):
-        assert make(backend=tier, setup="pwd > where").exec('[ "$(cat where)" = "$PWD" ]').status == 0
+        assert make(tier=tier, setup="pwd > where").exec('[ "$(cat where)" = "$PWD" ]').status == 0
 
 
 def test_a_failed_set_up_says_why_and_frees_the_name(make):

@@ -14,7 +14,9 @@ from remit.testing import ScriptedModel, call
 OPEN = {"/health", "/.well-known/jwks.json", "/v1/files/{link}"}
 OPEN |= {f"/services/{{service}}/{end}" for end in ("health", "attestation")}
 OPEN |= {f"/services/{{service}}/jobs/{{job}}/{end}" for end in ("price", "paid", "webhook")}
-NEEDS_A_ROLE = re.compile(r"/v1/(approvals|keys|cap)|/({run}/bundle|resolution|corrections|payments|refund)$|/metrics")
+NEEDS_A_ROLE = re.compile(
+    r"/v1/(approvals|tokens|cap)|/({run}/bundle|resolution|corrections|payments|refund)$|/metrics"
+)
 PLAN = {"steps": [{"id": "a", "prompt": "x", "approval": True}]}
 BODIES = {
     "turns": {"content": "x"},
@@ -44,7 +46,7 @@ def test_every_route_refuses_no_token_a_low_role_and_another_tenant(serve, ledge
         "mission": owner.ok("POST", "/v1/missions", {"plan": PLAN})["id"],
         "schedule": owner.ok("POST", "/v1/missions", {"plan": PLAN | {"schedule": {"at": "2999-01-01"}}})["id"],
         "job_call": owner.ok("POST", "/v1/services/shop/jobs/x")["id"],
-        "key": admin.ok("GET", "/v1/keys")[0]["id"],
+        "token_id": admin.ok("GET", "/v1/tokens")[0]["id"],
     }
     paths = owner.ok("GET", "/openapi.json")["paths"] | {"/mcp": {"post": {}}}
     with Client(sign_in.url) as nobody, Client(sign_in.url, "remit_wrong") as impostor:
@@ -73,11 +75,11 @@ def test_tokens_are_hashed_scoped_expiring_and_revocable(serve, ledger, shell, h
     made = shell.json("token", "create", "--tenant", "one", "--user", "ana", "--role", "admin")
     assert not any(made["token"].encode() in path.read_bytes() for path in home.glob("journal.db*"))
     with Client(sign_in.url, made["token"]) as old:
-        assert old.post("/v1/keys", json={"user": "x", "scopes": ["metrics"]}).status_code == 403
-        new = old.ok("POST", f"/v1/keys/{made['id']}/rotate")["token"]
+        assert old.post("/v1/tokens", json={"user": "x", "scopes": ["metrics"]}).status_code == 403
+        new = old.ok("POST", f"/v1/tokens/{made['id']}/rotate")["token"]
         assert old.get("/v1/me").status_code == 401
     with Client(sign_in.url, new) as rotated:
-        rotated.ok("DELETE", f"/v1/keys/{made['id']}")
+        rotated.ok("DELETE", f"/v1/tokens/{made['id']}")
         assert rotated.get("/v1/me").status_code == 401
     narrow = sign_in(scopes=("gateway",))
     assert (narrow.get("/v1/models").status_code, narrow.post("/v1/threads").status_code) == (200, 403)
@@ -111,7 +113,7 @@ def test_the_published_keys_check_an_intent_and_metrics_count_it(serve, ledger):
     assert 'remit_calls_total{status="completed"} 1.0' in sign_in(scopes=("metrics",)).get("/metrics").text
 
 
-def test_a_product_can_keep_the_keys_itself(ledger):
+def test_a_product_can_keep_the_tokens_itself(ledger):
     class Store(dict):
         def save(self, key):
             self[key.id] = key
@@ -125,9 +127,9 @@ def test_a_product_can_keep_the_keys_itself(ledger):
     def authorize(request):
         return remit.server.Identity("one", "root", "admin") if "x-root" in request.headers else None
 
-    with running(application(ledger.agent(), authorize, keys=(store := Store()))) as url:
+    with running(application(ledger.agent(), authorize, tokens=(store := Store()))) as url:
         with Client(url, headers={"x-root": "1"}) as root:
-            made = root.ok("POST", "/v1/keys", {"user": "bo"})
+            made = root.ok("POST", "/v1/tokens", {"user": "bo"})
         with Client(url, made["token"]) as bo, Client(url, token_for()) as from_the_journal:
             assert (bo.ok("GET", "/v1/me")["user"], from_the_journal.get("/v1/me").status_code) == ("bo", 401)
     assert list(store) == [made["id"]]

@@ -62,13 +62,13 @@ def test_racing_turns_cannot_pass_the_tenants_cap(sign_in, server):
     assert sign_in("ana", "member", "two").say()["status"] == "completed"
 
 
-def test_a_keys_budget_survives_its_rotation(sign_in, server):
+def test_a_tokens_budget_survives_its_rotation(sign_in, server):
     server.replies = [says("Hi.")]
     admin = sign_in("root", "admin")
-    key = admin.ok("POST", "/v1/keys", {"user": "app", "monthly_usd": "5"})
+    key = admin.ok("POST", "/v1/tokens", {"user": "app", "monthly_usd": "5"})
     with Client(sign_in.url, key["token"]) as client:
         assert client.say()["output"] == "Hi."
-    token = admin.ok("POST", f"/v1/keys/{key['id']}/rotate")["token"]
+    token = admin.ok("POST", f"/v1/tokens/{key['id']}/rotate")["token"]
     with pytest.raises(openai.APIStatusError, match="past its cap") as refused:
         sdk(sign_in, token).chat.completions.create(model="openai/m", messages=HELLO, max_tokens=3, stream=True)
     assert refused.value.status_code == 402

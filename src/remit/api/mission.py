@@ -62,9 +62,9 @@ class Mission:
             raise UsageError("This plan has a schedule. Use start(), and leave it to `remit worker`.")
         return self.resume(self.start(user=user, tenant=tenant, extra=extra)["run"])
 
-    def resume(self, mission: str, *, by: str | None = None) -> dict[str, Any]:
+    def resume(self, mission_id: str, *, by: str | None = None) -> dict[str, Any]:
         """Lift a pause, and drive the mission until it ends or waits. This is never consent to anything."""
-        home, run = home_of(self._runtime), self._run_of(mission)
+        home, run = home_of(self._runtime), self._run_of(mission_id)
         state = home.journal.state(run)
         if state.status not in ENDED:
             orders.hold(home.journal, run, person(by), held=False)
@@ -75,16 +75,16 @@ class Mission:
             run_blocking(runs.resume(home, setup, run, runs.Observer()))
         return self.get(run)
 
-    def pause(self, mission: str, *, by: str | None = None) -> dict[str, Any]:
-        orders.hold(home_of(self._runtime).journal, self._run_of(mission), person(by), held=True)
-        return self.get(mission)
+    def pause(self, mission_id: str, *, by: str | None = None) -> dict[str, Any]:
+        orders.hold(home_of(self._runtime).journal, self._run_of(mission_id), person(by), held=True)
+        return self.get(mission_id)
 
-    def cancel(self, mission: str, *, by: str | None = None) -> dict[str, Any]:
-        run_blocking(runs.cancel(home_of(self._runtime), self._run_of(mission), person(by)))
-        return self.get(mission)
+    def cancel(self, mission_id: str, *, by: str | None = None) -> dict[str, Any]:
+        run_blocking(runs.cancel(home_of(self._runtime), self._run_of(mission_id), person(by)))
+        return self.get(mission_id)
 
-    def get(self, mission: str) -> dict[str, Any]:
-        return describe_mission(home_of(self._runtime).journal, self._run_of(mission))
+    def get(self, mission_id: str) -> dict[str, Any]:
+        return describe_mission(home_of(self._runtime).journal, self._run_of(mission_id))
 
-    def _run_of(self, mission: str) -> str:
-        return str(find_mission(home_of(self._runtime).journal, mission).id)
+    def _run_of(self, mission_id: str) -> str:
+        return str(find_mission(home_of(self._runtime).journal, mission_id).id)

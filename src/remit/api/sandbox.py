@@ -71,7 +71,7 @@ class Sandbox:
         setup: str | None = None,
         setup_inputs: Sequence[str] = (),
         on_output: OnOutput | None = None,
-        backend: str = "auto",
+        tier: str = "auto",
         tenant: str = DEFAULT_TENANT,
         runtime: Runtime | None = None,
     ) -> "Sandbox":
@@ -85,7 +85,7 @@ class Sandbox:
             check_name(tenant, "tenant"),
             name,
             profile,
-            backend,
+            tier,
             mounts,
             allow_hosts,
             download_hosts,

@@ -12,7 +12,7 @@ from remit.journal.charges import WHOLE_TENANT, caps_of, dollars, month_of, nano
 from remit.journal.database import Database
 from remit.journal.schema import balances, caps, charges
 
-Grouping = Literal["user", "model", "run", "key", "day"]
+Grouping = Literal["user", "model", "run", "token", "day"]
 USD = r"^[0-9]{1,9}(\.[0-9]{1,9})?$"
 _MAX_ROWS = 1000
 _DAY_MS = 86_400_000
@@ -24,7 +24,7 @@ def check_usd(usd: str | None) -> None:
 
 
 def set_cap(database: Database, tenant: str, account: str, usd: str | None) -> None:
-    """`account` is a key's id, or WHOLE_TENANT. None lifts the cap."""
+    """`account` is a token's id, or WHOLE_TENANT. None lifts the cap."""
     check_usd(usd)
 
     def change(connection: Connection) -> None:

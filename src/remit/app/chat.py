@@ -7,7 +7,7 @@ from typing import Any
 from sqlalchemy import Row, select
 
 from remit.app.catalog import setup_for_turn
-from remit.app.identity import Identity
+from remit.app.identity import Identity, order_of
 from remit.app.service import Choices, Service
 from remit.core import events as ev
 from remit.core.canonical import clean_text
@@ -73,7 +73,7 @@ async def send(
     setup = setup_for_turn(service, who, profile, choices or Choices())
     with service.uploads.as_files(who, attachments) as paths:
         try:
-            run = await service.start(setup, who.order(content, thread=thread, inputs=paths, request=request))
+            run = await service.start(setup, order_of(who, content, thread=thread, inputs=paths, request=request))
         except ConflictError:
             if repeated := _repeated(service, who, thread, content, request):
                 return repeated

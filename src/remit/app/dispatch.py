@@ -5,7 +5,7 @@ from typing import Any
 
 from sqlalchemy import func, select
 
-from remit.app.identity import Identity
+from remit.app.identity import Identity, order_of, visible_run
 from remit.app.service import Service
 from remit.app.side_channel import SIDE_TOOLS
 from remit.core.canonical import check_strict, digest
@@ -32,11 +32,11 @@ async def offered(service: Service, who: Identity) -> list[ToolSpec]:
 
 
 def turn_token(service: Service, who: Identity, run: str) -> str:
-    row = who.find_run(service.journal, run)
+    row = visible_run(who, service.journal, run)
     if row.user != who.user or row.kind != "agent":
         raise NotFoundError(f"{run} is not a turn of {who.user}'s.")
-    narrow = Identity(who.tenant, who.user, scopes=("tools",), key=who.key, run=run)
-    return service.keys.issue(narrow, TURN_TOKEN_SECONDS / 86_400)[1]
+    narrow = Identity(who.tenant, who.user, scopes=("tools",), token_id=who.token_id, run=run)
+    return service.tokens.issue(narrow, TURN_TOKEN_SECONDS / 86_400)[1]
 
 
 async def dispatch(service: Service, who: Identity, tool: str, arguments: dict[str, Any]) -> dict[str, Any]:
@@ -54,7 +54,7 @@ async def dispatch(service: Service, who: Identity, tool: str, arguments: dict[s
         run = waited[0].id
         await service.resume(run)
     else:
-        order = replace(who.order(wanted, parent=who.run, request=key), labels_from=_last_calls(service, who))
+        order = replace(order_of(who, wanted, parent=who.run, request=key), labels_from=_last_calls(service, who))
         run = await service.start(as_one_call(service.setup), order)
     state = await service.hub.at_rest(run)
     if state.status != "waiting":

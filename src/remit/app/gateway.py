@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field
 
-from remit.app.identity import Identity
+from remit.app.identity import Identity, order_of
 from remit.app.service import Service
 from remit.core.errors import RunError, UsageError
 from remit.core.events import ModelFailed, RunEnded
@@ -91,7 +91,7 @@ async def begin(service: Service, who: Identity, asked: Completion) -> str:
         kind="completion",
         engine=lambda log, plan, gate, on_text: _OneReply(log, plan, request, on_text),
     )
-    return await service.start(setup, who.order(asked.model_dump(exclude_defaults=True)))
+    return await service.start(setup, order_of(who, asked.model_dump(exclude_defaults=True)))
 
 
 async def whole(service: Service, run: str) -> dict[str, Any]:

@@ -27,7 +27,7 @@ class Identity:
     role: Role = "member"
     certifications: tuple[str, ...] = ()  # Further roles, which a profile or a proposal type may ask for.
     scopes: tuple[Scope, ...] = USUAL_SCOPES
-    key: str | None = None  # The id of the key whose budget pays.
+    token_id: str | None = None  # The token whose budget pays.
     run: str | None = None  # Set for a token that serves one turn's side channel, and nothing else.
 
     @property
@@ -43,15 +43,17 @@ class Identity:
         if scope not in self.scopes:
             raise ForbiddenError(f"This needs a token with the {scope} scope. Ask an admin for one.")
 
-    def order(self, input: Any, **details: Any) -> Order:
-        attributes = {"role": self.role, "roles": list(self.roles)}
-        return Order(input, self.user, self.tenant, attributes=attributes, account=Account(key=self.key), **details)
-
     def sees(self, user: str) -> bool:
         return user == self.user or self.has("approver")
 
-    def find_run(self, journal: Journal, run: str) -> Row[Any]:
-        row = journal.run(run, self.tenant)
-        if not self.sees(row.user):
-            raise NotFoundError(f"There is no run {run}. `remit runs` lists them.")
-        return row
+
+def order_of(who: Identity, input: Any, **details: Any) -> Order:
+    attributes = {"role": who.role, "roles": list(who.roles)}
+    return Order(input, who.user, who.tenant, attributes=attributes, account=Account(token=who.token_id), **details)
+
+
+def visible_run(who: Identity, journal: Journal, run: str) -> Row[Any]:
+    row = journal.run(run, who.tenant)
+    if not who.sees(row.user):
+        raise NotFoundError(f"There is no run {run}. `remit runs` lists them.")
+    return row

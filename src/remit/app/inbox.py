@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from remit.app.identity import Identity
+from remit.app.identity import Identity, visible_run
 from remit.app.service import Service
 from remit.core.errors import ConflictError, NotFoundError, UsageError
 from remit.core.threads import in_thread
@@ -50,12 +50,12 @@ async def resolve(service: Service, who: Identity, run: str, call: str, done: bo
     def record() -> str:
         return decisions.resolve(service.journal, run, call, who.user, done=done, force=force, roles=who.roles)
 
-    who.find_run(service.journal, run)
+    visible_run(who, service.journal, run)
     return await _decide(service, record)
 
 
 async def cancel(service: Service, who: Identity, run: str) -> None:
-    who.find_run(service.journal, run)
+    visible_run(who, service.journal, run)
     await runs.cancel(service.home, run, who.user)
 
 

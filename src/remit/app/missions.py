@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from remit.app.identity import Identity
+from remit.app.identity import Identity, order_of
 from remit.app.service import Service
 from remit.core.errors import NotFoundError, UsageError
 from remit.core.threads import in_thread
@@ -30,7 +30,7 @@ async def create(service: Service, who: Identity, document: Any, extra: Mapping[
     plan = plan.model_copy(update={"approvals": remit_fields(service.setup.amended).approvals})
     order = orders.new_order(plan, "server", service.new_mission_id(), extra)
     order = order.model_copy(update={"agent": service.setup.profile.name})
-    placed = await orders.place(service.home, order, service.step_setups(plan, who), who.order(None))
+    placed = await orders.place(service.home, order, service.step_setups(plan, who), order_of(who, None))
     if "run" in placed:
         await service.resume(placed["run"])
     return placed

@@ -7,7 +7,7 @@ from typing import Any
 
 from remit.api.program import setup_of
 from remit.app import inbox
-from remit.app.identity import Identity
+from remit.app.identity import Identity, order_of, visible_run
 from remit.app.service import Service
 from remit.core.errors import ConflictError, NotFoundError, needs_extra
 from remit.core.ids import new_id
@@ -35,14 +35,14 @@ async def begin(service: Service, who: Identity, uploads: Sequence[str], year: i
         setup = replace(
             _SETUP, amended=budgeted, model=service.setup.model or service.models[0], sandbox=service.setup.sandbox
         )
-        run = await service.start(setup, who.order({"out": str(out), "year": year}, thread=thread, inputs=paths))
+        run = await service.start(setup, order_of(who, {"out": str(out), "year": year}, thread=thread, inputs=paths))
     await in_thread(service.uploads.attach, who, uploads, run)
     return run
 
 
 def read(service: Service, who: Identity, run: str) -> dict[str, Any]:
     """The run's summary, with its latest packet once there is one."""
-    state = service.journal.state(who.find_run(service.journal, run).id)
+    state = service.journal.state(visible_run(who, service.journal, run).id)
     if state.started.launch.workflow != _SETUP.workflow_origin:
         raise NotFoundError(f"{run} is not a review.")
     latest = next((each.blob for each in reversed(state.artifacts) if each.name == "packet.json"), None)

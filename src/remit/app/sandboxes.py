@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from remit.api.sandbox import Sandbox
-from remit.app.identity import Identity
+from remit.app.identity import Identity, order_of
 from remit.app.service import Service
 from remit.core.errors import ConflictError, NotFoundError, UsageError
 from remit.core.threads import in_thread
@@ -54,7 +54,7 @@ async def use(service: Service, who: Identity, sandbox: str, work: Callable[[San
 async def prompt(service: Service, who: Identity, sandbox: str, content: str, session: str) -> str:
     """A turn of the served agent, on the sandbox's files."""
     box = _find(service, who, sandbox)
-    return await service.start(inside(service.setup, box), who.order(content, thread=box.session_thread(session)))
+    return await service.start(inside(service.setup, box), order_of(who, content, thread=box.session_thread(session)))
 
 
 def _find(service: Service, who: Identity, sandbox: str) -> registry.Box:

@@ -13,8 +13,8 @@ from sqlalchemy import Row
 from remit.api.relaunch import NotPortableError, setup_for, workflow_of
 from remit.app.hub import Hub
 from remit.app.identity import Identity
-from remit.app.keys import JournalKeys, Keys, KeyStore
 from remit.app.side_channel import SideChannel, with_side_channel
+from remit.app.tokens import JournalTokens, Tokens, TokenStore
 from remit.app.uploads import Uploads
 from remit.core.errors import UsageError, needs_extra
 from remit.core.ids import new_id
@@ -68,7 +68,7 @@ class Service:
         home: Home,
         setup: Setup,
         side_channel: SideChannel | None,
-        keys: KeyStore | None,
+        tokens: TokenStore | None,
         *,
         new_mission_id: Callable[[], str] | None = None,
         has_agent: bool = True,
@@ -89,7 +89,7 @@ class Service:
         self.plan = Plan(home, checkable(self.setup))
         self.models = list(dict.fromkeys([self.plan.model.route, *self.settings.models]))
         self.harnesses = list(dict.fromkeys([self.plan.authority.fields.harness or NATIVE, *self.settings.harnesses]))
-        self.keys = Keys(JournalKeys(self.journal.database) if keys is None else keys)
+        self.tokens = Tokens(JournalTokens(self.journal.database) if tokens is None else tokens)
         self.uploads = Uploads(home)
         self.hub = Hub(self.journal)
         self.setup_with: Callable[[Choices], Setup] = lru_cache(64)(partial(self.with_choices, self.setup))

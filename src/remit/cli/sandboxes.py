@@ -78,7 +78,7 @@ def create(
         setup=setup,
         setup_inputs=setup_input or (),
         on_output=lambda stream, piece: _pass_on("stderr", piece),
-        backend=sandbox,
+        tier=sandbox,
     )
     return print_json(made.info()) if as_json else say(made.id)
 

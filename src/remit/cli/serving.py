@@ -12,13 +12,13 @@ from remit.cli.profiles import load_profile
 from remit.core.errors import UsageError
 
 if TYPE_CHECKING:
-    from remit.app.keys import Key, Keys
     from remit.app.service import Service
+    from remit.app.tokens import StoredToken, Tokens
     from remit.runtime.home import Home
     from remit.runtime.setup import Setup
 
 tokens = typer.Typer(help="Make and withdraw the tokens that `remit serve` accepts.", no_args_is_help=True)
-KeyId = Annotated[str, Argument(metavar="ID", help="From `remit token list`.")]
+TokenId = Annotated[str, Argument(metavar="ID", help="From `remit token list`.")]
 ProfileRef = Annotated[str | None, Option(metavar="REF", help="The agent's profile.")]
 Tools = Annotated[Path | None, Option(metavar="FILE.py", help="A file of @remit.tool functions.")]
 Policy = Annotated[Path | None, Option(metavar="FILE", help="Cedar rules, added to the profile's.")]
@@ -113,55 +113,55 @@ def create(
     from remit.app import billing
     from remit.app.identity import USUAL_SCOPES, Identity
 
-    home, keys = _keys()
+    home, tokens = _tokens()
     billing.check_usd(monthly_usd)
     given: Any = (role, tuple(certifications or ()), tuple(scopes or USUAL_SCOPES))  # `issue` checks them.
-    key, token = keys.issue(Identity(tenant, user, *given), days)
-    billing.set_cap(home.journal.database, tenant, key.id, monthly_usd)
-    _show(key, token, as_json)
+    made, secret = tokens.issue(Identity(tenant, user, *given), days)
+    billing.set_cap(home.journal.database, tenant, made.id, monthly_usd)
+    _show(made, secret, as_json)
 
 
 @tokens.command("list")
 def list_tokens(tenant: Annotated[str | None, Option()] = None, as_json: Json = False) -> None:
-    """List keys, without their tokens."""
-    found = [key.describe() for key in _keys()[1].list(tenant)]
+    """List tokens, without their secrets."""
+    found = [made.describe() for made in _tokens()[1].list(tenant)]
     if as_json:
         print_json(found)
         return
     rows = (
         [k["id"], k["tenant"], k["role"], "revoked" if k["revoked"] else k["expires_at"][:10], k["user"]] for k in found
     )
-    print_table(["key", "tenant", "role", "expires", "user"], rows)
+    print_table(["id", "tenant", "role", "expires", "user"], rows)
 
 
 @tokens.command()
-def rotate(key: KeyId, as_json: Json = False) -> None:
-    """Replace a key's token. Its budget and expiry stay."""
-    _show(*_keys()[1].rotate(None, key), as_json)
+def rotate(token_id: TokenId, as_json: Json = False) -> None:
+    """Replace a token's secret. Its id, budget and expiry stay."""
+    _show(*_tokens()[1].rotate(None, token_id), as_json)
 
 
 @tokens.command()
-def revoke(key: KeyId, as_json: Json = False) -> None:
-    """Withdraw a key at once."""
-    revoked = _keys()[1].revoke(None, key)
-    print_json(revoked.describe()) if as_json else say(f"Revoked {key}.")
+def revoke(token_id: TokenId, as_json: Json = False) -> None:
+    """Withdraw a token at once."""
+    revoked = _tokens()[1].revoke(None, token_id)
+    print_json(revoked.describe()) if as_json else say(f"Revoked {token_id}.")
 
 
-def _keys() -> "tuple[Home, Keys]":
-    from remit.app.keys import JournalKeys, Keys
+def _tokens() -> "tuple[Home, Tokens]":
+    from remit.app.tokens import JournalTokens, Tokens
     from remit.runtime.home import Home
 
     home = Home()
-    return home, Keys(JournalKeys(home.journal.database))
+    return home, Tokens(JournalTokens(home.journal.database))
 
 
-def _show(key: "Key", token: str, as_json: bool) -> None:
+def _show(made: "StoredToken", secret: str, as_json: bool) -> None:
     if as_json:
-        print_json(key.describe() | {"token": token})
+        print_json(made.describe() | {"token": secret})
     else:
-        say(token)
+        say(secret)
         say(
-            f"Key {key.id}, until {key.describe()['expires_at'][:10]}. The token is not shown again.",
+            f"Token {made.id}, until {made.describe()['expires_at'][:10]}. It is not shown again.",
             "dim",
             progress=True,
         )

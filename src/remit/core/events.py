@@ -58,9 +58,9 @@ class Root(Frozen):
 
 
 class Account(Frozen):
-    """Marks a run that a server took. It is charged to its tenant, and to this key."""
+    """Marks a run that a server took. It is charged to its tenant, and to this token's budget."""
 
-    key: str | None = None
+    token: str | None = None
 
 
 class JobCall(Frozen):

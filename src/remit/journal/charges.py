@@ -25,7 +25,7 @@ _INSERT_CHARGES = Prepared(charges.insert())
 
 class CapReachedError(RunError):
     def __init__(self, account: str, cap: int) -> None:
-        whose = f"key {account}" if account else "the tenant"
+        whose = f"token {account}" if account else "the tenant"
         message = f"This could take {whose} past its cap of ${dollars(cap)} a month. An admin can raise the cap."
         super().__init__("budget", "monthly_cap", message)
 
@@ -46,7 +46,7 @@ def month_of(at: int) -> str:
 def accounts_of(started: ev.RunStarted) -> list[str]:
     if started.account is None:
         return []
-    return [WHOLE_TENANT, started.account.key] if started.account.key else [WHOLE_TENANT]
+    return [WHOLE_TENANT, started.account.token] if started.account.token else [WHOLE_TENANT]
 
 
 def caps_of(connection: Connection, tenant: str, accounts: Sequence[str]) -> dict[str, int]:
@@ -68,7 +68,7 @@ def charge_changes(state: RunState, records: Sequence[ev.Record], before: Decima
     """
     started, month = state.started, month_of(state.started_at)
     accounts, change = accounts_of(started), nanodollars(state.committed_usd) - nanodollars(before)
-    owner = {"tenant": started.tenant, "user": started.user, "key": accounts[-1], "run": state.id, "month": month}
+    owner = {"tenant": started.tenant, "user": started.user, "token": accounts[-1], "run": state.id, "month": month}
     rows = [owner | {"seq": r.seq, "at": r.at} | entry for r in records if (entry := _entry(r.event, state))]
     # What has already happened is always recorded. Only a commitment to spend more can be refused.
     commits_more = any(r.event.tentative and _amount(r.event) for r in records)

@@ -149,8 +149,8 @@ tool_pins = Table(
     Column("granted_at", BigInteger, nullable=False),
 )
 
-api_keys = Table(
-    "api_keys",
+tokens = Table(
+    "tokens",
     metadata,
     Column("id", String, primary_key=True),
     Column("tenant", String, nullable=False),
@@ -158,8 +158,8 @@ api_keys = Table(
     Column("identity", Text, nullable=False),
     Column("expires_at", BigInteger, nullable=False),
     Column("revoked", Boolean, nullable=False),
-    Index("api_keys_by_digest", "digest"),
-    Index("api_keys_by_tenant", "tenant"),
+    Index("tokens_by_digest", "digest"),
+    Index("tokens_by_tenant", "tenant"),
 )
 
 # An account is a key's id, or "" for the whole tenant. Money is in billionths of a dollar.
@@ -189,7 +189,7 @@ charges = Table(
     Column("seq", Integer, primary_key=True),
     Column("tenant", String, nullable=False),
     Column("user", String, nullable=False),
-    Column("key", String, nullable=False),
+    Column("token", String, nullable=False),
     Column("month", String, nullable=False),
     Column("at", BigInteger, nullable=False),
     Column("model", String, nullable=False),

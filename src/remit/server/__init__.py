@@ -4,22 +4,17 @@ from remit.core.errors import needs_extra
 
 with needs_extra("server", "Serving over HTTP"):
     from remit.app.identity import Identity
-    from remit.app.keys import Key, KeyStore
     from remit.app.side_channel import SideChannel
-    from remit.core.messages import Model, Progress, Reply, Request
+    from remit.app.tokens import StoredToken, TokenStore
     from remit.server.access import Authorize
     from remit.server.assembly import application, router
 
 __all__ = [
     "Authorize",
     "Identity",
-    "Key",
-    "KeyStore",
-    "Model",
-    "Progress",
-    "Reply",
-    "Request",
     "SideChannel",
+    "StoredToken",
+    "TokenStore",
     "application",
     "router",
 ]

@@ -66,9 +66,9 @@ class Access:
         """Remit's own tokens always count, since a turn's token is one. Only the home's owner can make the first."""
         scheme, _, token = request.headers.get("authorization", "").partition(" ")
         if scheme.lower() == "bearer" and token.startswith("remit_"):
-            return self._service.keys.identify(token.strip())
+            return self._service.tokens.identify(token.strip())
         if not scheme and (
-            signed_in := self._service.keys.identify(request.cookies[COOKIE]) if COOKIE in request.cookies else None
+            signed_in := self._service.tokens.identify(request.cookies[COOKIE]) if COOKIE in request.cookies else None
         ):
             if request.method not in ("GET", "HEAD"):
                 require_own_page(request)

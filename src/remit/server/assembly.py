@@ -11,9 +11,9 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from remit.api.agent import Agent
 from remit.api.program import home_of_program, setup_of
-from remit.app.keys import KeyStore
 from remit.app.service import Service
 from remit.app.side_channel import SideChannel
+from remit.app.tokens import TokenStore
 from remit.app.upkeep import kept_up
 from remit.server import metrics
 from remit.server.access import Access, Authorize
@@ -49,12 +49,12 @@ def router(
     authorize: Authorize | None = None,
     *,
     side_channel: SideChannel | None = None,
-    keys: KeyStore | None = None,
+    tokens: TokenStore | None = None,
     new_mission_id: Callable[[], str] | None = None,
     services: Sequence[Hosted] = (),
 ) -> APIRouter:
     """Remit's routes for one agent, to include in your own app. Its lifespan resumes runs and fires timers."""
-    service = Service(home_of_program(agent), setup_of(agent), side_channel, keys, new_mission_id=new_mission_id)
+    service = Service(home_of_program(agent), setup_of(agent), side_channel, tokens, new_mission_id=new_mission_id)
     service.jobs = Runner(service, services)
     return routes_of(service, Access(service, authorize))
 
@@ -64,12 +64,12 @@ def application(
     authorize: Authorize | None = None,
     *,
     side_channel: SideChannel | None = None,
-    keys: KeyStore | None = None,
+    tokens: TokenStore | None = None,
     new_mission_id: Callable[[], str] | None = None,
     services: Sequence[Hosted] = (),
 ) -> FastAPI:
     """The routes, with the console, `/health`, CORS and security headers."""
-    service = Service(home_of_program(agent), setup_of(agent), side_channel, keys, new_mission_id=new_mission_id)
+    service = Service(home_of_program(agent), setup_of(agent), side_channel, tokens, new_mission_id=new_mission_id)
     service.jobs = Runner(service, services)
     return application_of(service, authorize)
 

@@ -80,8 +80,8 @@ def add_console(app: FastAPI, service: Service, access: Access, links: SignInLin
         require_own_page(request)
         token = body.token.strip()
         if who := links.spend(token):
-            token = (await in_thread(service.keys.issue, who, _SESSION_DAYS))[1]
-        elif service.keys.identify(token) is None:
+            token = (await in_thread(service.tokens.issue, who, _SESSION_DAYS))[1]
+        elif service.tokens.identify(token) is None:
             raise HTTPException(
                 401, "That link or token is wrong, used or expired. `remit token create` makes a token."
             )

@@ -1,4 +1,4 @@
-"""Identity, keys, caps and usage."""
+"""Identity, tokens, caps and usage."""
 
 import base64
 from typing import Annotated, Any
@@ -8,8 +8,8 @@ from pydantic import Field
 
 from remit.app import billing
 from remit.app.identity import USUAL_SCOPES, Identity, Role, Scope
-from remit.app.keys import DEFAULT_DAYS, MAX_DAYS
 from remit.app.service import Service
+from remit.app.tokens import DEFAULT_DAYS, MAX_DAYS
 from remit.core.errors import ForbiddenError
 from remit.core.threads import in_thread
 from remit.journal.charges import WHOLE_TENANT
@@ -21,7 +21,7 @@ class Cap(Body):
     monthly_usd: Annotated[str, Field(pattern=billing.USD)] | None = None
 
 
-class NewKey(Cap):
+class NewToken(Cap):
     user: str
     role: Role = "member"
     certifications: Annotated[list[str], Field(max_length=20)] = []
@@ -40,32 +40,34 @@ def add_routes(router: APIRouter, service: Service, access: Access) -> None:
     async def me(who: Identity = access.needs(None)) -> Any:
         return {"tenant": who.tenant, "user": who.user, "role": who.role, "roles": who.roles, "scopes": who.scopes}
 
-    @router.get("/v1/keys")
-    async def list_keys(who: Identity = admin) -> Any:
-        return [key.describe() for key in service.keys.list(who.tenant)]
+    @router.get("/v1/tokens")
+    async def list_tokens(who: Identity = admin) -> Any:
+        return [each.describe() for each in service.tokens.list(who.tenant)]
 
-    @router.post("/v1/keys", status_code=201)
-    async def create_key(body: NewKey, who: Identity = admin) -> Any:
+    @router.post("/v1/tokens", status_code=201)
+    async def create_token(body: NewToken, who: Identity = admin) -> Any:
         scopes = tuple(s for s in USUAL_SCOPES if s in who.scopes) if body.scopes is None else tuple(body.scopes)
         within_own_scopes(who, scopes)
         holder = Identity(who.tenant, body.user, body.role, tuple(body.certifications), scopes)
-        key, token = await in_thread(service.keys.issue, holder, body.days)
-        await in_thread(billing.set_cap, database, who.tenant, key.id, body.monthly_usd)
-        return key.describe() | {"token": token}
+        made, secret = await in_thread(service.tokens.issue, holder, body.days)
+        await in_thread(billing.set_cap, database, who.tenant, made.id, body.monthly_usd)
+        return made.describe() | {"token": secret}
 
-    @router.post("/v1/keys/{key}/rotate")
-    async def rotate_key(key: str, who: Identity = admin) -> Any:
-        within_own_scopes(who, service.keys.get(who.tenant, key).identity.scopes)
-        rotated, token = await in_thread(service.keys.rotate, who.tenant, key)
-        return rotated.describe() | {"token": token}
+    @router.post("/v1/tokens/{token_id}/rotate")
+    async def rotate_token(token_id: str, who: Identity = admin) -> Any:
+        within_own_scopes(who, service.tokens.get(who.tenant, token_id).identity.scopes)
+        rotated, secret = await in_thread(service.tokens.rotate, who.tenant, token_id)
+        return rotated.describe() | {"token": secret}
 
-    @router.delete("/v1/keys/{key}")
-    async def revoke_key(key: str, who: Identity = admin) -> Any:
-        return (await in_thread(service.keys.revoke, who.tenant, key)).describe()
+    @router.delete("/v1/tokens/{token_id}")
+    async def revoke_token(token_id: str, who: Identity = admin) -> Any:
+        return (await in_thread(service.tokens.revoke, who.tenant, token_id)).describe()
 
-    @router.put("/v1/keys/{key}/cap")
-    async def cap_key(key: str, body: Cap, who: Identity = admin) -> Cap:
-        await in_thread(billing.set_cap, database, who.tenant, service.keys.get(who.tenant, key).id, body.monthly_usd)
+    @router.put("/v1/tokens/{token_id}/cap")
+    async def cap_token(token_id: str, body: Cap, who: Identity = admin) -> Cap:
+        await in_thread(
+            billing.set_cap, database, who.tenant, service.tokens.get(who.tenant, token_id).id, body.monthly_usd
+        )
         return body
 
     @router.put("/v1/cap")

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Depends, Header, HTTPException, Query, Request, Response
 from fastapi.responses import JSONResponse
 
-from remit.app.identity import Identity
+from remit.app.identity import Identity, order_of
 from remit.app.service import Service
 from remit.core.errors import ConflictError, NotFoundError
 from remit.core.ids import new_id
@@ -57,7 +57,7 @@ def _add_operating(router: APIRouter, server: Service, runner: Runner, access: A
         found, sent = host.service.blueprint.job(job), hashlib.sha256(body).hexdigest()
         call = new_id("job") if idempotency_key is None else host.call_id(job, "http", who.user, idempotency_key)
         work = await in_thread(lambda: check_work(found, parse_json(body)))
-        await host.submit(found, work, call, "http", replace(who.order(None), request=sent))
+        await host.submit(found, work, call, "http", replace(order_of(who, None), request=sent))
         if not journal.runs(1, tenant=who.tenant, thread=call, request=sent):
             raise ConflictError("This Idempotency-Key has been used for another request. Choose a new one.")
         return results.status(journal, call, who)

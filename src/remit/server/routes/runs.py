@@ -10,7 +10,7 @@ from fastapi import APIRouter, Header, Query, Response
 from fastapi.responses import JSONResponse
 
 from remit.app import chat, inbox
-from remit.app.identity import Identity
+from remit.app.identity import Identity, visible_run
 from remit.app.service import Service
 from remit.core.errors import NotFoundError
 from remit.core.events import RunKind
@@ -53,14 +53,14 @@ def add_routes(router: APIRouter, service: Service, access: Access) -> None:
     @router.get("/v1/runs/{run}")
     async def summary(run: str, who: Identity = member) -> Any:
         # FastAPI's own encoder takes longer than reading a long run does.
-        return JSONResponse(service.summary(who.find_run(journal, run).id))
+        return JSONResponse(service.summary(visible_run(who, journal, run).id))
 
     @router.get("/v1/runs/{run}/events", responses=EVENT_STREAM)
     async def events(
         run: str, last_event_id: Annotated[int, Header(ge=0, le=_MAX_SEQ)] = 0, who: Identity = member
     ) -> Response:
         """Events carry their sequence number as their id. `text` events are provisional, and have none."""
-        if who.find_run(journal, run).erased:
+        if visible_run(who, journal, run).erased:
             raise ErasedError(run)
 
         async def frames() -> AsyncIterator[str]:
@@ -82,13 +82,13 @@ def add_routes(router: APIRouter, service: Service, access: Access) -> None:
 
     @router.get("/v1/runs/{run}/trace")
     async def trace(run: str, who: Identity = member) -> Any:
-        if who.find_run(journal, run).erased:
+        if visible_run(who, journal, run).erased:
             return []
         return await in_thread(lambda: JSONResponse([vars(span) for span in spans_of(run, journal.records(run))]))
 
     @router.get("/v1/runs/{run}/artifacts/{digest}")
     async def artifact(run: str, digest: str, who: Identity = member) -> Response:
-        who.find_run(journal, run)
+        visible_run(who, journal, run)
         for stored in journal.state(run).artifacts:
             if stored.blob == digest:
                 return download(stored.name, await in_thread(journal.blobs.get, who.tenant, digest))
@@ -96,13 +96,13 @@ def add_routes(router: APIRouter, service: Service, access: Access) -> None:
 
     @router.get("/v1/runs/{run}/verification")
     async def verification(run: str, who: Identity = member) -> Any:
-        who.find_run(journal, run)
+        visible_run(who, journal, run)
         return asdict(await in_thread(verify_live, journal, run, journal.keys.public_keys("seal")))
 
     @router.get("/v1/runs/{run}/bundle")
     async def bundle(run: str, who: Identity = access.needs("approvals", "approver")) -> Response:
         """It holds the profile and its prompt, so it is not for members."""
-        who.find_run(journal, run)
+        visible_run(who, journal, run)
         with tempfile.TemporaryDirectory(dir=service.home.path) as folder:
             await in_thread(export_bundle, journal, run, path := Path(folder, "bundle.zip"))
             return download(f"{run}.zip", path.read_bytes())

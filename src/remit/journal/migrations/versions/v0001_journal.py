@@ -140,7 +140,7 @@ def upgrade() -> None:
     )
     op.create_index("memories_by_user", "memories", ["tenant", "user"])
     op.create_table(
-        "api_keys",
+        "tokens",
         Column("id", String, primary_key=True),
         Column("tenant", String, nullable=False),
         Column("digest", String, nullable=False),
@@ -148,8 +148,8 @@ def upgrade() -> None:
         Column("expires_at", BigInteger, nullable=False),
         Column("revoked", Boolean, nullable=False),
     )
-    op.create_index("api_keys_by_digest", "api_keys", ["digest"])
-    op.create_index("api_keys_by_tenant", "api_keys", ["tenant"])
+    op.create_index("tokens_by_digest", "tokens", ["digest"])
+    op.create_index("tokens_by_tenant", "tokens", ["tenant"])
     op.create_table(
         "caps",
         Column("tenant", String, primary_key=True),
@@ -169,7 +169,7 @@ def upgrade() -> None:
         Column("seq", Integer, primary_key=True),
         Column("tenant", String, nullable=False),
         Column("user", String, nullable=False),
-        Column("key", String, nullable=False),
+        Column("token", String, nullable=False),
         Column("month", String, nullable=False),
         Column("at", BigInteger, nullable=False),
         Column("model", String, nullable=False),

@@ -9,7 +9,7 @@ export async function show(main, api, query) {
   const rows = usage.groups.map((group) => [name(group), count(group.requests), count(group.input_tokens), count(group.output_tokens), usd(group.cost_usd)]);
   fill(main, h("div.sheet.narrow.stack",
     h("div.row", h("h1.grow", "Usage"), h("input", { type: "month", "aria-label": "Month", value: usage.month, onchange: change("month") }),
-      select("Group by", ["user", "model", "run", "key"].map((each) => [each, `By ${each}`]), by, change("by"))),
+      select("Group by", ["user", "model", "run", "token"].map((each) => [each, `By ${each}`]), by, change("by"))),
     h("section.card.stack",
       h("div.row.stats", stat("Spent", usd(usage.known_cost_usd)), "cap_usd" in usage && stat("Monthly cap", usage.cap_usd === null ? "none" : usd(usage.cap_usd)),
         stat("Requests", count(usage.requests)), stat("Tokens", count(usage.input_tokens + usage.output_tokens))),

@@ -1,0 +1,134 @@
+"""API tokens. Only a token's hash is stored, so the store cannot give a token away."""
+
+import hashlib
+import secrets
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Protocol, get_args
+
+from pydantic import TypeAdapter
+from sqlalchemy import Connection, Select, bindparam, select
+
+from remit.app.identity import Identity, Role, Scope
+from remit.core.errors import NotFoundError, UsageError
+from remit.core.ids import iso_time, new_id, now_ms
+from remit.journal.database import Database
+from remit.journal.schema import tokens
+from remit.runtime.start import check_name
+
+DEFAULT_DAYS = 90
+MAX_DAYS = 3650
+_IDENTITY = TypeAdapter(Identity)
+_ALL = select(tokens).order_by(tokens.c.id)
+_BY_DIGEST = _ALL.where(tokens.c.digest == bindparam("digest"))
+
+
+@dataclass(frozen=True)
+class StoredToken:
+    id: str
+    digest: str  # SHA-256 of the token, in hex. A token is 256 random bits, so it needs no slow hash.
+    identity: Identity
+    expires_at: int  # Milliseconds since the epoch.
+    revoked: bool = False
+
+    def describe(self) -> dict[str, Any]:
+        who = _IDENTITY.dump_python(self.identity, mode="json", exclude={"token_id", "run"})
+        return {"id": self.id, **who, "expires_at": iso_time(self.expires_at), "revoked": self.revoked}
+
+
+class TokenStore(Protocol):
+    """Where tokens are kept. The default is the journal's database."""
+
+    def save(self, token: StoredToken) -> None:
+        """Add the token, or replace the one with its id."""
+
+    def find(self, digest: str) -> StoredToken | None: ...
+
+    def list(self, tenant: str | None) -> Sequence[StoredToken]: ...
+
+
+class JournalTokens:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def save(self, token: StoredToken) -> None:
+        row = vars(token) | {"tenant": token.identity.tenant, "identity": _IDENTITY.dump_json(token.identity).decode()}
+
+        def upsert(connection: Connection) -> None:
+            long_expired = tokens.c.expires_at < now_ms() - 30 * 86_400_000
+            connection.execute(tokens.delete().where((tokens.c.id == token.id) | long_expired))
+            connection.execute(tokens.insert(), row)
+
+        self._database.write(upsert)
+
+    def find(self, digest: str) -> StoredToken | None:
+        return next(iter(self._select(_BY_DIGEST, digest=digest)), None)
+
+    def list(self, tenant: str | None) -> Sequence[StoredToken]:
+        return self._select(_ALL if tenant is None else _ALL.where(tokens.c.tenant == tenant))
+
+    def _select(self, query: Select[Any], **values: str) -> Sequence[StoredToken]:
+        with self._database.read() as connection:
+            rows = connection.execute(query, values).all()
+        return [StoredToken(r.id, r.digest, _IDENTITY.validate_json(r.identity), r.expires_at, r.revoked) for r in rows]
+
+
+class Tokens:
+    def __init__(self, store: TokenStore) -> None:
+        self._store = store
+
+    def issue(self, identity: Identity, days: float = DEFAULT_DAYS) -> tuple[StoredToken, str]:
+        """Returns the token, and its secret, which is never shown again."""
+        _check(identity, days)
+        name = new_id("tok")
+        token = StoredToken(
+            name, "", replace(identity, token_id=identity.token_id or name), now_ms() + int(days * 86_400_000)
+        )
+        return self._with_new_secret(token)
+
+    def identify(self, secret: str) -> Identity | None:
+        token = self._store.find(_digest(secret))
+        return token.identity if token and not token.revoked and now_ms() < token.expires_at else None
+
+    def list(self, tenant: str | None) -> Sequence[StoredToken]:
+        return [token for token in self._store.list(tenant) if token.identity.run is None]
+
+    def rotate(self, tenant: str | None, name: str) -> tuple[StoredToken, str]:
+        """The old secret stops at once. The token keeps its id, and so its budget and what it has spent."""
+        token = self.get(tenant, name)
+        if token.revoked:
+            raise NotFoundError(f"{name} is revoked. Create a new token.")
+        return self._with_new_secret(token)
+
+    def revoke(self, tenant: str | None, name: str) -> StoredToken:
+        self._store.save(token := replace(self.get(tenant, name), revoked=True))
+        return token
+
+    def get(self, tenant: str | None, name: str) -> StoredToken:
+        if token := next((token for token in self.list(tenant) if token.id == name), None):
+            return token
+        raise NotFoundError(f"There is no token {name}. `remit token list` shows them.")
+
+    def _with_new_secret(self, token: StoredToken) -> tuple[StoredToken, str]:
+        secret = f"remit_{secrets.token_urlsafe(32)}"
+        self._store.save(token := replace(token, digest=_digest(secret)))
+        return token, secret
+
+
+def _digest(secret: str) -> str:
+    return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
+
+
+def _check(identity: Identity, days: float) -> None:
+    for what, name in (
+        ("tenant", identity.tenant),
+        ("user", identity.user),
+        *(("certification", c) for c in identity.certifications),
+    ):
+        check_name(name, what)
+    if identity.role not in get_args(Role):
+        raise UsageError(f"There is no role {identity.role!r}. Use {', '.join(get_args(Role))}.")
+    if unknown := set(identity.scopes) - set(get_args(Scope)):
+        raise UsageError(f"There is no scope {min(unknown)!r}. Use {', '.join(get_args(Scope))}.")
+    if not 0 < days <= MAX_DAYS:
+        raise UsageError(f"A token lasts more than 0 days and at most {MAX_DAYS}.")
