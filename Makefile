@@ -6,7 +6,7 @@ FULL := attest or browser or chain or cluster or conformance or containment or c
 MARK ?= $(FULL)
 ONLY ?= $(basename $(notdir $(wildcard benchmarks/[a-z]*.py)))
 
-.PHONY: demo test check test-full soak cluster bench
+.PHONY: demo test check test-full docs soak cluster bench
 
 demo: .venv/demo-ready
 	@rm -rf out/demo
@@ -24,6 +24,10 @@ check: .venv/dev-ready
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache --no-logo
+
+docs: .venv/dev-ready
+	$(BIN)/python tests/references.py
+	$(BIN)/remit profile schema > docs/agent-profile.schema.json
 
 soak: .venv/dev-ready
 	$(BIN)/python tests/durability/crashes.py every-boundary

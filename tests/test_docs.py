@@ -1,9 +1,11 @@
 import re
 
 import pytest
+import references
 from support import ROOT, calls, says
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+REFERENCES = sorted(references.FOLDER.glob("*.md"))
 
 
 def examples(page):
@@ -26,7 +28,22 @@ def test_the_manuals_examples_run(page, tmp_path, monkeypatch):
         exec(example, {"__name__": "__main__"})
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CONTRIBUTING.md", *REFERENCES], ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists() and (not anchor or anchor in anchors(target)), f"{path}#{anchor}"
+
+
+def test_the_readme_lists_every_page():
+    assert [page.name for page in [*PAGES[1:], *REFERENCES] if f"/{page.name})" not in PAGES[0].read_text()] == []
+
+
+def test_the_references_are_current():
+    for path, text in references.pages().items():
+        assert path.read_text() == text, "Run: make docs"
