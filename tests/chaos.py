@@ -47,7 +47,7 @@ class Follower(ModelServer):
 
 
 @contextmanager
-def desk(fleet, **sizes):
+def desk(fleet, *more, **sizes):
     """Runs the fleet's agent, and points this process at the same journal. Yields the file of effects."""
     folder = Path(fleet.env["REMIT_HOME"])
     (folder / "profile.json").write_text(json.dumps(PROFILE))
@@ -58,7 +58,7 @@ def desk(fleet, **sizes):
         fleet.env |= {"OPENAI_BASE_URL": model.url, "OPENAI_API_KEY": "", "EFFECTS": str(effects)}
         os.environ |= fleet.env
         created = fleet.remit("token", "create", "--tenant", "one", "--user", "ana", "--role", "admin", "--json")
-        with fleet.running(arguments, **{"settings": SETTINGS} | sizes):
+        with fleet.running([*arguments, *more], **{"settings": SETTINGS} | sizes):
             fleet.clients = [Client(server.url, json.loads(created)["token"]) for server in fleet.servers]
             try:
                 yield effects

@@ -54,7 +54,7 @@ class Topic(BaseModel):
 
 def test_a_service_shows_its_health_takes_a_call_and_records_a_refund(console, ledger, server):
     jobs = [
-        Job("brief", ledger.agent("Rates held."), description="Write a brief.", input=Topic, output=str),
+        Job("brief", ledger.agent("Rates held.", "Read."), description="Write a brief.", input=Topic, output=str),
         Job("read", remit.Agent(model=ledger.model), description="Read the files.", files=True),
     ]
     address, silent = "0x" + "ab" * 20, server.url  # It answers as neither a facilitator nor a node.

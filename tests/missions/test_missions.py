@@ -11,6 +11,8 @@ import remit
 from remit.core.errors import RunError
 from remit.testing import ScriptedModel, call
 
+on_either_database = pytest.mark.usefixtures("either_database")
+
 
 def step(name, **more):
     return {"id": name, "prompt": f"Do {name}.", **more}
@@ -41,6 +43,7 @@ def broken():
     return RunError("model", "down", "The model is down.")
 
 
+@on_either_database
 def test_steps_follow_their_needs_under_their_own_profiles_and_pass_results_on():
     own = {"name": "writer", "prompt": {"systemPrompt": "You write."}}
     plan = {"steps": [step("c", needs=["a", "b"], profile=own), step("a"), step("b", needs=["a"])]}
@@ -68,6 +71,7 @@ def test_independent_steps_run_together():
     assert done["status"] == "completed" and not barrier.broken
 
 
+@on_either_database
 def test_a_retry_repeats_no_call_and_an_optional_step_may_fail(ledger):
     steps = [step("a", retries=1, retrySeconds=0), step("b", optional=True), step("c", needs=["a", "b"])]
     model = model_of(a=(call("pay", to="x", cents=1), broken(), "Paid."), b=broken(), c="Done.")
@@ -86,6 +90,7 @@ def test_a_retry_waits_for_its_time(monkeypatch):
     assert mission.resume(first["id"])["status"] == "completed"
 
 
+@on_either_database
 def test_a_required_step_fails_the_mission_and_withdraws_what_waits(ledger):
     steps = [step("a"), step("b"), step("c", needs=["b"]), step("d", approval=True)]
     model = model_of(a=call("pay", to="x", cents=1), b=broken())
@@ -108,6 +113,7 @@ def test_a_step_that_needs_approval_runs_as_edited_or_not_at_all():
     assert done["steps"][0]["output"] == "Edited." and remit.verify(done["run"])
 
 
+@on_either_database
 def test_a_step_that_could_pass_the_budget_asks_first():
     @remit.tool(effect="read", cost_usd="0.30")
     def search() -> str:
@@ -123,6 +129,7 @@ def test_a_step_that_could_pass_the_budget_asks_first():
     assert Decimal(mission.resume(waiting["id"])["spent_usd"]) == Decimal("0.90")  # Each second search was denied.
 
 
+@on_either_database
 def test_outside_actions_are_counted_across_steps_that_race(ledger):
     plan = {"budget": {"actions": 3}, "profile": allowing("pay"), "steps": [step(name) for name in "abcd"]}
     model = model_of(**{name: ([call("pay", to=name, cents=n) for n in (1, 2)], "Done.") for name in "abcd"})
@@ -160,6 +167,7 @@ def test_untrusted_results_stay_untrusted_and_the_plans_words_count(ledger, to, 
     assert [wait["rule"] for wait in done["waits"]] == ["provenance.untraced"] * asks
 
 
+@on_either_database
 def test_pause_lets_a_step_finish_and_starts_no_other():
     @remit.tool(effect="read")
     def pause() -> str:
@@ -174,6 +182,7 @@ def test_pause_lets_a_step_finish_and_starts_no_other():
         mission.pause("m")
 
 
+@on_either_database
 def test_cancel_stops_a_step_that_is_running():
     began = threading.Event()
 
@@ -196,6 +205,7 @@ def test_cancel_stops_a_step_that_is_running():
 
 def test_a_step_is_erased_with_its_mission_and_not_alone(home):
     done = remit.Mission({"steps": [step("a")]}, model=model_of(a="zebra-result")).run(extra={"who": "zebra-extra"})
+    assert any(b"zebra" in path.read_bytes() for path in home.glob("journal.db*"))
     with pytest.raises(remit.ConflictError, match="Erase the mission"):
         remit.Runtime().erase(done["steps"][0]["runs"][0])
     remit.Runtime().erase(done["run"])
@@ -235,6 +245,7 @@ def pay(to: str) -> str:
 '''
 
 
+@on_either_database
 def test_a_worker_drives_a_file_and_notices_decisions(shell, server):
     shell.file("tools.py", TOOLS)
     shell.file("clerk.json", {"name": "clerk"})
@@ -263,6 +274,7 @@ def test_the_commands_drive_a_mission_with_no_worker(shell, server):
     assert shell.json("approve", waiting["waits"][0]["id"])["output"] == {"a": "Done."}
 
 
+@on_either_database
 def test_missions_over_http_run_as_the_served_agent(ledger):
     from serving import Client, running, token_for
 

@@ -13,6 +13,8 @@ from remit.app.upkeep import Upkeep
 from remit.core.ids import now_ms
 from remit.runtime import schedules
 
+on_either_database = pytest.mark.usefixtures("either_database")
+
 
 @pytest.fixture
 def clock(monkeypatch, server):
@@ -33,7 +35,7 @@ def clock(monkeypatch, server):
                 await upkeep.fire_due()
                 await upkeep.resume_stranded()
                 await asyncio.sleep(0.01)
-        await service.hub.aclose()
+        await service.hub.aclose(0)
 
     return move_to
 
@@ -75,6 +77,7 @@ def test_waking_inside_the_repeated_hour_does_not_fire_twice(clock, server):
     assert started() == ["31 01:10"]
 
 
+@on_either_database
 def test_missed_times_become_one_run_and_an_overlap_is_skipped(clock):
     clock("2027-01-01T00:30")
     schedule({"cron": "0 * * * *"}, approval=True)
@@ -88,6 +91,7 @@ def test_missed_times_become_one_run_and_an_overlap_is_skipped(clock):
     assert started() == ["01 09:30", "01 11:00"]
 
 
+@on_either_database
 def test_a_single_time_fires_once_even_if_its_worker_died_before_noting_that(clock, server):
     server.replies = [says("Done.")]
     clock("2027-01-01T00:00")

@@ -1,46 +1,21 @@
 import asyncio
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from decimal import Decimal
 
 import pytest
-from serving import Client, running, token_for
-from support import allowing, eventually, journal, statuses
+from services.market import BODY, PAID, PRICE, SHOP, Market, bearing, result_of, until_payments_are
+from serving import Client, token_for
+from support import allowing, journal, statuses
 
 import remit
 from remit.journal.schema import payments
 from remit.services import buyer_tools, ledger
-from remit.services.blueprint import load_services
 from remit.testing import ScriptedModel, call
 
 pytestmark = pytest.mark.chain
-PAID, BODY, PRICE = "/services/shop/jobs/shout/paid", {"input": {"text": "hello"}}, 250_000
-
-SHOP = """
-import pathlib, pydantic, remit
-from remit.services import *
-
-class Words(pydantic.BaseModel):
-    text: str
-
-@remit.tool(effect="read")
-def shout(text: str) -> str:
-    with open(pathlib.Path(__file__).with_name("tries"), "a+") as file:
-        file.write(".")
-        if text.isdigit() and file.tell() <= int(text):
-            raise OSError("not this time")
-    return text.upper()
-
-@remit.workflow(tools=[shout], model=remit.testing.ScriptedModel())
-async def shouting(flow, text):
-    return await flow.step("shout", shout, text=text)
-
-terms = Payments(prices={{"shout": "0.25"}}, asset={0.asset!r}, facilitator={0.facilitator!r}, rpc={0.rpc!r},
-                 pay_to={1!r}, on_failure={2!r})
-job = Job("shout", shouting, description="Shout.", input=Words, output=str)
-shop = Service("shop", Blueprint("shouter", "1", [job]), payments=terms)
-"""
+on_either_database = pytest.mark.usefixtures("either_database")
 
 
 @pytest.fixture(scope="module")
@@ -51,76 +26,9 @@ def evm():
         yield chain
 
 
-class Market:
-    def __init__(self, evm, shell):
-        self.evm, self.shell, self.buyer, self.seller = evm, shell, evm.account(10**6), evm.account()
-        evm.before_settling = evm.after_settling = lambda: None
-        evm.settlements = 0
-
-    def file(self, on_failure="refund_due"):
-        return self.shell.file("shop.py", SHOP.format(self.evm, self.seller.address, on_failure))
-
-    @contextmanager
-    def open(self, on_failure="refund_due"):
-        app = remit.server.application(
-            remit.Agent(model=ScriptedModel()), services=load_services(self.file(on_failure))
-        )
-        with running(app) as self.url, Client(self.url) as stranger:
-            yield stranger
-
-    @contextmanager
-    def process(self):
-        with self.shell.start("serve", "--port", 0, "--model", "openai/m", "--service", self.file()) as process:
-            try:
-                with Client(process.stderr.readline().split()[-1]) as stranger:
-                    yield process, stranger
-            finally:
-                process.kill()
-
-    def wallet(self, kind, account=None):
-        from x402.mechanisms.evm.exact.client import ExactEvmScheme
-
-        return kind().register("eip155:*", ExactEvmScheme(account or self.buyer)).set_spend_controls(False)
-
-    def sign(self, stranger, account=None, **changed):
-        from x402 import x402ClientSync
-        from x402.http.utils import decode_payment_required_header
-
-        challenge = stranger.post(PAID, json=BODY)
-        assert challenge.status_code == 402
-        required = decode_payment_required_header(challenge.headers["payment-required"])
-        required.accepts = [required.accepts[0].model_copy(update=changed)]
-        return self.wallet(x402ClientSync, account).create_payment_payload(required)
-
-    def pay(self, stranger, payment, body=BODY, **headers):
-        from x402.http.utils import encode_payment_signature_header
-
-        return stranger.post(
-            PAID, json=body, headers={"PAYMENT-SIGNATURE": encode_payment_signature_header(payment), **headers}
-        )
-
-    def sold(self):
-        """How many prices have moved from the buyer to the seller, and how many runs there are."""
-        assert self.evm.balance(self.buyer) + self.evm.balance(self.seller) == 10**6
-        return self.evm.balance(self.seller) / PRICE, len(journal().runs(99, kind="workflow"))
-
-
 @pytest.fixture
 def market(evm, shell, server):
     return Market(evm, shell)
-
-
-def bearing(bought):
-    return {"Authorization": f"Bearer {bought['receipt']}"}
-
-
-def result_of(stranger, bought):
-    path = f"/v1/job-calls/{bought['id']}/result"
-    return eventually(lambda: (got := stranger.get(path, headers=bearing(bought))).is_success and got.json(), 90)
-
-
-def until_payments_are(*wanted):
-    eventually(lambda: tuple(row.status for row in ledger.list_payments(journal(), 9)) == wanted, 90)
 
 
 def make_due():
@@ -153,12 +61,14 @@ def test_the_official_client_pays_over_http_and_balances_move(market, tmp_path, 
         ]
         until_payments_are("earned", "earned")
     assert remit.verify(tmp_path / "call.zip")
+    assert any(b"hello" in path.read_bytes() for path in home.glob("journal.db*"))
     for run in journal().runs(9):
         remit.Runtime().erase(run.id)
     assert not any(b"hello" in path.read_bytes() for path in home.glob("journal.db*"))
     until_payments_are("earned", "earned")
 
 
+@on_either_database
 def test_20_racing_replays_across_two_servers_buy_one_job(market):
     with market.process() as (_, one), market.process() as (_, two), ThreadPoolExecutor(20) as pool:
         payment, together = market.sign(one), threading.Barrier(20)
@@ -177,6 +87,7 @@ def test_20_racing_replays_across_two_servers_buy_one_job(market):
     assert (market.sold(), market.evm.settlements) == ((1, 1), 1)
 
 
+@on_either_database
 @pytest.mark.parametrize("moment", ["before_settling", "after_settling"])
 def test_kill_9_around_settling_leaves_one_job(market, moment):
     with market.process() as (process, stranger):
@@ -199,14 +110,14 @@ def test_kill_9_around_settling_leaves_one_job(market, moment):
 
 
 @pytest.mark.parametrize("status", ["settled", "settled, and its job recorded"])
-def test_a_death_after_the_settlement_was_noted_leaves_one_job(market, monkeypatch, status):
+def test_a_death_after_the_settlement_was_noted_leaves_one_job(market, status):
     """The server is killed by its own service file, at the very write that would take the payment on."""
     target = "remit.runtime.runs.enqueue" if status == "settled" else "remit.services.host.Host.drain"
     lines = f"\nimport os, unittest.mock\nunittest.mock.patch({target!r}, lambda *_: os.kill(os.getpid(), 9)).start()"
-    with monkeypatch.context() as patched:
-        patched.setitem(globals(), "SHOP", SHOP + lines)
-        with market.process() as (process, stranger), pytest.raises(Exception, match=r"disconnected|reset"):
-            market.pay(stranger, market.sign(stranger))
+    market.source = SHOP + lines
+    with market.process() as (process, stranger), pytest.raises(Exception, match=r"disconnected|reset"):
+        market.pay(stranger, market.sign(stranger))
+    market.source = SHOP
     assert (process.returncode, market.sold()) == (-9, (1, status != "settled"))
     until_payments_are("settled")
     with market.open():
@@ -251,6 +162,7 @@ def test_a_refused_payment_that_reaches_the_chain_later_gets_its_job(market):
     assert (market.evm.balance(market.seller), len(journal().runs(9))) == (PRICE, 1)
 
 
+@on_either_database
 @pytest.mark.parametrize(
     ("policy", "failures", "status", "runs"),
     [

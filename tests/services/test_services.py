@@ -12,6 +12,7 @@ from review.paper import pdf, w2
 from serving import Client, running, token_for
 from standardwebhooks import Webhook as Signer
 from support import ROOT, allowing, eventually, journal
+from wire import configure
 
 import remit
 from remit.runtime import schedules
@@ -22,6 +23,7 @@ from remit.testing import ScriptedModel, call
 
 SECRET = "whsec_" + base64.b64encode(b"s" * 32).decode()
 open_gate = threading.Event()
+on_either_database = pytest.mark.usefixtures("either_database")
 
 
 class Words(BaseModel):
@@ -72,6 +74,7 @@ def statuses(client):
     return [each["status"] for each in reversed(client.ok("GET", "/v1/services/shop/calls"))]
 
 
+@on_either_database
 def test_a_call_has_a_typed_result_an_artifact_and_a_bundle(tmp_path):
     with hosting(shop()) as client:
         first, again, other = (submit(client, text, headers={"Idempotency-Key": "k"}) for text in ("a b", "a b", "c"))
@@ -94,7 +97,9 @@ def test_what_does_not_fit_the_job_is_refused_going_in_and_coming_out():
             assert result_of(client, submit(client, text).json())["failure"]["code"] == "bad_result"
 
 
-def test_the_queue_is_bounded_and_outlives_its_server_and_only_its_own_version_goes_on():
+@on_either_database
+def test_the_queue_is_bounded_and_outlives_its_server_and_only_its_own_version_goes_on(home):
+    configure(home, "[server]\ndrain_seconds = 0")
     open_gate.clear()
     with hosting(shop(concurrency=1, max_queued=2)) as client:
         answers = [submit(client, "hold") for _ in range(4)]
@@ -111,6 +116,7 @@ def test_the_queue_is_bounded_and_outlives_its_server_and_only_its_own_version_g
         assert client.ok("GET", "/services/shop/health") == {"status": "ok"}
 
 
+@on_either_database
 def test_a_webhook_is_signed_fresh_taken_once_and_untrusted(monkeypatch, ledger):
     monkeypatch.setenv("HOOK", SECRET)
     agent = ledger.agent(call("pay", to="mallory", cents=1), profile=allowing("pay"))
@@ -134,6 +140,7 @@ def test_a_webhook_is_signed_fresh_taken_once_and_untrusted(monkeypatch, ledger)
         assert (client.ok("GET", "/v1/approvals")[0]["rule"], ledger.paid) == ("provenance.untraced", [])
 
 
+@on_either_database
 def test_cron_and_a_custom_trigger_queue_calls(monkeypatch):
     async def inbox(submit):
         for key in ("a", "a", "b"):

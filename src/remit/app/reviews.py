@@ -10,7 +10,6 @@ from remit.app import inbox
 from remit.app.identity import Identity, order_of, visible_run
 from remit.app.service import Service
 from remit.core.errors import ConflictError, NotFoundError, needs_extra
-from remit.core.ids import new_id
 from remit.core.threads import in_thread
 from remit.profiles.profile import amended
 from remit.review import corrections
@@ -18,7 +17,6 @@ from remit.review.documents import Document
 from remit.review.kinds import load_kinds
 from remit.review.limits import MAX_FILES
 from remit.review.workflow import budget_for, review_documents
-from remit.sandbox.workspace import Workspace
 
 _SETUP = setup_of(review_documents)
 
@@ -26,16 +24,13 @@ _SETUP = setup_of(review_documents)
 async def begin(service: Service, who: Identity, uploads: Sequence[str], year: int | None) -> str:
     with needs_extra("documents", "Reviewing documents"):
         import pypdfium2  # noqa: F401
-    thread = new_id("thr")
-    # The packet is served from the run's artifacts. No sandbox sees this copy, and it goes with the workspace.
-    out = Workspace(service.home.workspace(who.tenant, thread)).state / "packet"
     with service.uploads.as_files(who, uploads) as paths:
         files = MAX_FILES if any(path.suffix.lower() == ".zip" for path in paths) else len(paths)
         budgeted = amended(_SETUP.profile, budget=budget_for(files))
         setup = replace(
             _SETUP, amended=budgeted, model=service.setup.model or service.models[0], sandbox=service.setup.sandbox
         )
-        run = await service.start(setup, order_of(who, {"out": str(out), "year": year}, thread=thread, inputs=paths))
+        run = await service.start(setup, order_of(who, {"year": year}, inputs=paths))
     await in_thread(service.uploads.attach, who, uploads, run)
     return run
 

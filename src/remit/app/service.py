@@ -53,7 +53,10 @@ class Jobs(Protocol):
     """The services that this process hosts."""
 
     def setup_for(self, state: RunState) -> Setup:
-        """Raises NotPortableError if the job is not hosted here, and RunBusyError if it has to wait its turn."""
+        """Raises NotPortableError if the job is not hosted here."""
+
+    def admit(self, state: RunState) -> None:
+        """Before this process drives a run. Raises RunBusyError if it is a call that has to wait its turn."""
 
     async def start_scheduled(self, schedule: Row[Any], call: str) -> None: ...
 
@@ -88,6 +91,8 @@ class Service:
         # A mistake in the agent shows at start-up, and not at the first turn.
         self.plan = Plan(home, checkable(self.setup))
         self.models = list(dict.fromkeys([self.plan.model.route, *self.settings.models]))
+        if self.plan.authority.settings.subscription:
+            self._require_one_provider()
         self.harnesses = list(dict.fromkeys([self.plan.authority.fields.harness or NATIVE, *self.settings.harnesses]))
         self.tokens = Tokens(JournalTokens(self.journal.database) if tokens is None else tokens)
         self.uploads = Uploads(home)
@@ -116,6 +121,8 @@ class Service:
             await runs.cancel(self.home, run, "remit")
         else:
             setup = self._setup_of(state)
+            if self.jobs is not None:
+                self.jobs.admit(state)
             await self.hub.launch(lambda observer: runs.resume(self.home, setup, run, observer))
 
     def summary(self, run: str) -> dict[str, Any]:
@@ -151,6 +158,14 @@ class Service:
         if choices.plan:
             document.setdefault("extensions", {}).setdefault("remit", {})["plan"] = True
         return replace(setup, amended=Profile(document), model=self.model(choices.model))
+
+    def _require_one_provider(self) -> None:
+        """Or a caller's choice of model would send the subscription's token to another."""
+        chains = {f"router/{name}": chain.models for name, chain in self.home.settings.routes.items()}
+        routes = [route for model in self.models for route in chains.get(model, [model])]
+        if len({route.partition("/")[0] for route in routes}) > 1:
+            step = "Take the others out of server.models."
+            raise UsageError(f"A subscription is with one provider, and this server offers {', '.join(routes)}. {step}")
 
     def _setup_of(self, state: RunState) -> Setup:
         launch = state.started.launch

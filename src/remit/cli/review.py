@@ -95,7 +95,8 @@ def correct(
         step = f"remit resume {run}" if state.status in ("running", "waiting") else "remit review, with the same --out"
         raise ConflictError(f"{run} is {state.status}, and does not wait for sign-off. First run: {step}")
     subject, request = state.calls[wait.call].arguments, {"file": file, "field": field, "value": value}
-    _check_writable(Path(subject["folder"]))
+    if subject["folder"] is not None:
+        _check_writable(Path(subject["folder"]))
     documents = [Document(**each) for each in _load(home, state.started.tenant, subject["packet.json"])["documents"]]
     checked(request, documents, load_kinds(state.started.input.get("types")), "")
     setup = setup_for(state)
@@ -130,7 +131,7 @@ def _earlier_review(home: "Home", out: Path) -> "RunState | None":
     """The file only names the run. What is reused comes from the journal, so editing the file changes nothing."""
     with suppress(OSError, ValueError, LookupError, TypeError, RemitError):
         state = home.journal.state(str(json.loads((out / "packet.json").read_bytes())["run"]))
-        if state.started.launch.workflow == _WORKFLOW and state.started.input["out"] == str(out):
+        if state.started.launch.workflow == _WORKFLOW and state.started.input.get("out") == str(out):
             return state if _packet_of(state) else None
     return None
 
@@ -179,7 +180,8 @@ def _report(home: "Home", summary: dict[str, Any], as_json: bool) -> None:
     (approval,) = summary["approvals"]
     packet = _load(home, summary["tenant"], approval["arguments"]["packet.json"])
     _print_packet(packet)
-    say(f"\nPacket:   {Path(approval['arguments']['folder'], 'packet.html')}")
+    folder = approval["arguments"]["folder"]
+    say(f"\nPacket:   {Path(folder, 'packet.html') if folder else 'in the console, under Review'}")
     asked = next((question for question in packet["questions"] if question["field"]), None)
     example = shlex.join([asked["document"], asked["field"]]) if asked else "FILE FIELD"
     say(f"Correct:  remit correct {summary['id']} {example} VALUE")

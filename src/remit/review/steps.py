@@ -126,20 +126,21 @@ async def _documents_of(context: remit.Context, source: Json) -> list[Document]:
 
 
 @remit.tool(idempotent=True, destinations=["folder"])
-async def write_packet(context: remit.Context, folder: str, packet: str) -> dict[str, str]:
-    """Write the packet's files into a folder, and return their digests."""
+async def write_packet(context: remit.Context, folder: str | None, packet: str) -> dict[str, str]:
+    """Keep the packet's files, also in a folder if one is given, and return their digests."""
     stored = await context.load_artifact(packet)
     content = json.loads(stored)
     wanted = {value["crop"] for document in content["documents"] for value in document["fields"].values()}
     files = render(content, {crop: await context.load_artifact(crop) for crop in wanted if crop})
-    Path(folder).mkdir(parents=True, exist_ok=True)
     digests = {}
     for name in FILES:
         data = files.get(name, stored)
         digests[name] = await context.save_artifact(name, data) if name in files else packet
-        partial = Path(folder, f".{name}.part")
-        partial.write_bytes(data)
-        os.replace(partial, Path(folder, name))
+        if folder is not None:
+            Path(folder).mkdir(parents=True, exist_ok=True)
+            partial = Path(folder, f".{name}.part")
+            partial.write_bytes(data)
+            os.replace(partial, Path(folder, name))
     return digests
 
 

@@ -22,7 +22,7 @@ def budget_for(files: int) -> Json:
 @remit.workflow(profile="document-review", tools=steps.ALL, mounts=MOUNTS)
 async def review_documents(
     flow: remit.Flow,
-    out: str,
+    out: str | None = None,
     year: int | None = None,
     expect: Sequence[str] = (),
     types: Json | None = None,
@@ -30,7 +30,10 @@ async def review_documents(
     add: bool = False,
     skip: Sequence[str] = (),
 ) -> Json:
-    """`earlier` is the digest of a packet whose work is reused. With `add`, all its documents stay."""
+    """Without `out`, the packet is only among the run's artifacts.
+
+    `earlier` is the digest of a packet whose work is reused. With `add`, all its documents stay.
+    """
     manifest = await flow.step("intake", steps.intake, skip=skip)
     before = await flow.step("recall the earlier packet", steps.recall, packet=earlier) if earlier else {}
     sources = await _sources(flow, load_kinds(types), manifest, before, add)

@@ -2,21 +2,10 @@
 
 from typing import TYPE_CHECKING, Any
 
-from remit.services.blueprint import Asset, Blueprint, Cron, Job, Payments, Service, Submit, Webhook
+from remit.services.blueprint import Asset, Blueprint, Cron, Job, Payments, Service, Webhook
 from remit.services.buying import buyer_tools
 
-__all__ = [
-    "Asset",
-    "Blueprint",
-    "Cron",
-    "Job",
-    "Payments",
-    "Service",
-    "Submit",
-    "Webhook",
-    "buyer_tools",
-    "document_review",
-]
+__all__ = ["Asset", "Blueprint", "Cron", "Job", "Payments", "Service", "Webhook", "buyer_tools", "document_review"]
 
 if TYPE_CHECKING:
     from remit.services.reviewing import document_review

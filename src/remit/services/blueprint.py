@@ -7,13 +7,11 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any, Literal, Protocol
 
-from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
+from pydantic import BaseModel, ConfigDict, TypeAdapter
 
 from remit.api.program import Program
 from remit.core.errors import NotFoundError, UsageError
-from remit.profiles.mistakes import list_mistakes
 from remit.runtime.start import DEFAULT_TENANT
-from remit.runtime.timing import Timing
 from remit.tools.files import load_names
 
 DOLLARS = r"^[0-9]{1,9}(\.[0-9]{1,9})?$"
@@ -37,8 +35,6 @@ class Job:
     output: Any = Any
     artifacts: Sequence[str] = ()
     files: bool = False
-    # Makes a workflow's arguments from the input, and a folder that is erased with the run.
-    arguments: Callable[[Any, Path], Mapping[str, Any]] | None = None
 
     def __post_init__(self) -> None:
         require(_NAME, self.name, "A job's name is up to 64 letters, digits, _ and -")
@@ -70,10 +66,6 @@ class Blueprint:
             return found
         raise NotFoundError(f"{self.name} has no job {name!r:.80}. It has: {', '.join(j.name for j in self.jobs)}.")
 
-    def continues(self, version: str) -> bool:
-        """Whether it may go on with a call that this version of it took."""
-        return version.partition(".")[0] == self.version.partition(".")[0]
-
 
 @dataclass(frozen=True)
 class Cron:
@@ -82,13 +74,6 @@ class Cron:
     _: KW_ONLY
     time_zone: str = "UTC"
     input: Mapping[str, Any] = field(default_factory=dict)
-
-    def timing(self) -> Timing:
-        given = {"cron": self.cron, "timeZone": self.time_zone}
-        try:
-            return Timing.model_validate(given)
-        except ValidationError as error:
-            raise UsageError(f"The Cron for {self.job} is wrong. {list_mistakes(error, given, Timing)[0]}.") from None
 
 
 @dataclass(frozen=True)
@@ -119,8 +104,9 @@ class Asset:
         require(r"eip155:[0-9]+", self.network, "A network is like eip155:8453")
         require(ADDRESS, self.address, "A token's address is 0x and 40 hex digits")
 
-    def units(self, usd: str) -> Decimal:
-        return Decimal(usd).scaleb(self.decimals)
+
+def units_of(asset: Asset, usd: str) -> Decimal:
+    return Decimal(usd).scaleb(asset.decimals)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -141,7 +127,7 @@ class Payments:
             require(r"https?://\S+", self.facilitator, "facilitator is an http or https URL, or an x402 client")
         for job, usd in self.prices.items():
             require(DOLLARS, usd, f'The price of {job} is dollars as text, like "0.50"')
-            if not (units := self.asset.units(usd)) or units % 1:
+            if not (units := units_of(self.asset, usd)) or units % 1:
                 raise UsageError(f"The price of {job} is not a whole, positive number of the token's units. Round it.")
 
 

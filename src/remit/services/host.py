@@ -16,12 +16,12 @@ from remit.core.canonical import digest
 from remit.core.errors import ConflictError, RemitError
 from remit.core.events import Account, JobCall
 from remit.core.threads import in_thread
+from remit.journal.process import this_process
 from remit.journal.schema import job_calls, runs
 from remit.runtime import runs as driving
 from remit.runtime.setup import Plan, Setup, checkable
 from remit.runtime.start import Order
 from remit.runtime.transcript import fence
-from remit.sandbox.workspace import Workspace
 from remit.services import calls
 from remit.services.blueprint import Job, Service
 from remit.services.work import Work, judge
@@ -46,6 +46,10 @@ class Host:
     def call_id(self, *cause: object) -> str:
         """The same cause is the same call."""
         return "job_" + digest([self.service.tenant, self.service.name, *cause])[-32:]
+
+    def continues(self, version: str) -> bool:
+        """Whether it may go on with a call that this version of its blueprint took."""
+        return version.partition(".")[0] == self.service.blueprint.version.partition(".")[0]
 
     def as_user(self, name: str | None = None) -> Order:
         return Order(None, name or f"service:{self.service.name}", self.service.tenant, account=Account())
@@ -76,8 +80,9 @@ class Host:
             raise FullError(f"{self.service.name} has {limit} calls queued. Try again later.")
 
     def admits(self, run: str) -> bool:
-        """Whether a queued call may start in this process. One that waits for a person gives up its place."""
-        mine = job_calls.c.run.in_(self._admitted), runs.c.status == "running"
+        """Whether a queued call may start in this process. One that waits, or that another took, gives up its place."""
+        here = (runs.c.head_seq == 1) | (runs.c.lease_owner == this_process())
+        mine = job_calls.c.run.in_(self._admitted), runs.c.status == "running", here
         self._admitted = {row.run for row in calls.attempts(self.journal, len(self._admitted), *mine)}
         if len(self._admitted) < self.service.concurrency:
             self._admitted.add(run)
@@ -99,7 +104,7 @@ class Host:
         counts, problems = Counter[str](), list(self.faults.values())
         for row in calls.unfinished(self.journal, self.service.tenant, self.service.name):
             counts[row.status if row.begun else "queued"] += row.calls
-            if not self.service.blueprint.continues(row.version):
+            if not self.continues(row.version):
                 problems.append(
                     f"{row.calls} call(s) need version {row.version}. Run a worker with it, or cancel them."
                 )
@@ -113,12 +118,9 @@ class Host:
         return replace(own, model=own.model or served.model, sandbox=sandbox, judge=partial(judge, job, self.journal))
 
     def _filled(self, order: Order, job: Job, work: Work, paths: list[Path]) -> Order:
-        assert order.thread is not None
         given = work.input.model_dump(mode="json")
         text = json.dumps(given, ensure_ascii=False)
         words = job.description if order.untrusted else f"{job.description}\n{text}"
         if self.setups[job.name].kind != "workflow":
             return replace(order, input=f"{job.description}\n\n{fence(text)}", words=words, inputs=paths)
-        folder = Workspace(self.server.home.workspace(self.service.tenant, order.thread)).state / "job"
-        arguments = dict(job.arguments(work.input, folder)) if job.arguments else given
-        return replace(order, input=arguments, words=words, inputs=paths)
+        return replace(order, input=given, words=words, inputs=paths)

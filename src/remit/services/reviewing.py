@@ -1,12 +1,15 @@
 """Document review as a blueprint."""
 
-from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from remit.core.errors import needs_extra
 from remit.review.workflow import review_documents
 from remit.services.blueprint import Blueprint, Job
+
+with needs_extra("documents", "Reviewing documents"):  # Now, and not once someone has paid.
+    import pypdfium2  # noqa: F401
 
 
 class Request(BaseModel):
@@ -19,10 +22,6 @@ class Packet(BaseModel):
     signed_off_by: str
 
 
-def _arguments(request: Request, folder: Path) -> dict[str, Any]:
-    return {"out": str(folder), "year": request.year}
-
-
 _REVIEW = Job(
     "review",
     review_documents,
@@ -31,6 +30,5 @@ _REVIEW = Job(
     output=Packet,
     artifacts=["packet.html", "fields.csv", "packet.json"],
     files=True,
-    arguments=_arguments,
 )
 document_review = Blueprint("document-review", "1.0.0", [_REVIEW])

@@ -60,13 +60,15 @@ class Runner:
         call = state.started.job
         assert call is not None
         host = self._find(call.service, state.started.tenant)
-        if host is not None and call.job in host.setups:
-            blueprint = host.service.blueprint
-            if blueprint.name == call.blueprint and blueprint.continues(call.version):
-                if state.seq == 1 and not host.admits(state.id):
-                    raise RunBusyError(f"{state.id} is queued behind other calls of {call.service}.")
-                return host.setups[call.job]
+        is_hosted = host is not None and host.service.blueprint.name == call.blueprint and call.job in host.setups
+        if host is not None and is_hosted and host.continues(call.version):
+            return host.setups[call.job]
         raise NotPortableError(state.id, f"It needs a process that hosts {call.service}, version {call.version}.")
+
+    def admit(self, state: RunState) -> None:
+        call = state.started.job
+        if call is not None and state.seq == 1 and not self.hosts[call.service].admits(state.id):
+            raise RunBusyError(f"{state.id} is queued behind other calls of {call.service}.")
 
     async def start_scheduled(self, schedule: Row[Any], call: str) -> None:
         if host := self._find(json.loads(schedule.work)["name"], schedule.tenant):

@@ -20,7 +20,7 @@ from remit.core.ids import new_id, now_ms
 from remit.core.threads import in_thread
 from remit.runtime.setup import Plan, checkable
 from remit.services import ledger
-from remit.services.blueprint import ADDRESS, Payments
+from remit.services.blueprint import ADDRESS, Payments, units_of
 from remit.services.host import Host
 from remit.services.settling import Settler, holder
 from remit.services.work import check_work, parse_json
@@ -50,7 +50,7 @@ class Seller(Settler):
             scheme="exact",
             network=asset.network,
             asset=asset.address,
-            amount=str(int(asset.units(self.terms.prices[job]))),
+            amount=str(int(units_of(asset, self.terms.prices[job]))),
             pay_to=self.terms.pay_to,
             max_timeout_seconds=_VALID_SECONDS,
             extra={"name": asset.name, "version": asset.version},

@@ -8,11 +8,15 @@ import time
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
+from pydantic import ValidationError
+
 from remit.app.webhooks import secret_in, signature
 from remit.core.canonical import digest
-from remit.core.errors import NotFoundError, RemitError
+from remit.core.errors import NotFoundError, RemitError, UsageError
 from remit.core.results import describe_error
+from remit.profiles.mistakes import list_mistakes
 from remit.runtime import schedules
+from remit.runtime.timing import Timing
 from remit.services.blueprint import Cron, Submit, Webhook
 from remit.services.host import Host
 from remit.services.work import check_work, parse_json
@@ -28,10 +32,18 @@ class UnsignedError(RemitError):
 def check_triggers(host: Host) -> None:
     for trigger in host.service.triggers:
         if isinstance(trigger, Cron):
-            trigger.timing()
+            _timing_of(trigger)
             check_work(host.service.blueprint.job(trigger.job), {"input": dict(trigger.input)})
         elif isinstance(trigger, Webhook):
             secret_in(trigger.secret_env)
+
+
+def _timing_of(cron: Cron) -> Timing:
+    given = {"cron": cron.cron, "timeZone": cron.time_zone}
+    try:
+        return Timing.model_validate(given)
+    except ValidationError as error:
+        raise UsageError(f"The Cron for {cron.job} is wrong. {list_mistakes(error, given, Timing)[0]}.") from None
 
 
 def declare_schedules(host: Host) -> None:
@@ -41,7 +53,7 @@ def declare_schedules(host: Host) -> None:
     for cron in (each for each in service.triggers if isinstance(each, Cron)):
         work = {"version": 1, "name": service.name, "job": cron.job, "input": dict(cron.input)}
         wanted.add(name := "sch_" + digest([service.tenant, work, cron.cron, cron.time_zone])[-24:])
-        schedules.add_schedule(host.journal, name, **owner, timing=cron.timing(), work=work)
+        schedules.add_schedule(host.journal, name, **owner, timing=_timing_of(cron), work=work)
     for row in schedules.list_schedules(host.journal, **owner):
         if row.id not in wanted:
             schedules.remove_schedule(host.journal, row.id)
