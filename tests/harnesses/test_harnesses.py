@@ -2,6 +2,7 @@ import json
 from decimal import Decimal
 
 import pytest
+from serving import Client, token_for
 from support import allowing, eventually, journal
 from wire import configure
 
@@ -78,7 +79,7 @@ def test_files_skills_hooks_and_your_own_tools_pass_the_gate(bench, model):
 
 
 @on_harnesses
-def test_a_session_goes_on_and_a_new_one_replaces_the_skills_but_not_the_files(bench, model):
+def test_a_session_goes_on_and_a_new_one_replaces_the_skills_but_not_the_files(bench, model, home):
     box = bench.json("sandbox", "create", "--harness", bench.harness, "--profile", bench.file("a.json", REVIEWER))["id"]
     there = ["--sandbox-id", box, "--model", bench.route]
     model.then(bash("touch allowed"), "The word is plover.", "Plover again.")
@@ -95,6 +96,13 @@ def test_a_session_goes_on_and_a_new_one_replaces_the_skills_but_not_the_files(b
     assert "api-review" not in model.heard() and "plover" not in model.heard()
     assert "allowed" in json.dumps(third["calls"][0]["result"])
     assert {"field": "resources.skills", "fate": "behavior"}.items() <= third["harness"]["receipt"][-1].items()
+
+    def copies():
+        return [path for path in home.glob("sandboxes/**/*") if path.is_file() and b"is plover" in path.read_bytes()]
+
+    assert copies()
+    bench("erase", first["id"])
+    assert copies() == []
 
 
 @on_the_quick_ones
@@ -124,6 +132,9 @@ def test_a_subscription_token_signs_in_without_entering_the_sandbox(bench, model
     assert (headers["Authorization"], headers["x-api-key"]) == ("Bearer a-dummy-subscription-token", None)
     assert "oauth" in headers["anthropic-beta"] and "[secret:MY_PLAN]" not in json.dumps(run)
     assert "DEPLOY=[secret:DEPLOY]" in model.heard()
+
+    elsewhere = bench("run", "Again.", "--continue", "--harness", "codex", "--model", "openai/m", exit=2)
+    assert "goes nowhere else" in elsewhere.stderr and len(model.requests) == 2
 
 
 @pytest.mark.parametrize("bench", ["codex"], indirect=True)
@@ -188,3 +199,36 @@ def test_opencode_speaks_the_other_apis_and_joins_a_thread(bench, model, route):
     bench("run", "Pick a word.", "--model", route)
     run = bench.json("run", "Go.", "--continue", "--harness", "opencode")
     assert (run["output"], statuses(run)) == ("Done.", ["completed"]) and "plover" in model.heard()
+
+
+@on_harnesses
+def test_nothing_reads_a_file_that_the_profile_denies(bench, model):
+    """Not a command that the harness deems safe, and not a mention in a prompt, a profile or a result."""
+    mention = "See @/workspace/notes.txt now."
+    profile = {
+        "permissions": {"read": {"*": "allow", "notes.txt": "deny"}, "bash": {"echo *": "ask", "*": "deny"}},
+        "prompt": {"instructions": [mention]},
+        "resources": {"skills": [{"kind": "inline", "name": "api-review", "content": f"{SKILL} {mention}"}]},
+    }
+    reads = bash("cat notes.txt"), ("skill", {"name": "api-review"}), ("read", {"path": "/workspace/notes.txt"})
+    model.then(*reads, bash(f"echo {mention}"))
+    run = bench.run(mention, profile, "--input", bench.file("notes.txt", "cormorant"), exit=3)
+    model.then("Done.")
+    assert statuses(bench.json("approve", run["approvals"][0]["id"])) == ["denied", "completed"] * 2
+    assert "cormorant" not in json.dumps(model.requests)
+
+
+@pytest.mark.parametrize("bench", ["codex"], indirect=True)
+def test_a_served_turn_chooses_its_harness_and_keeps_its_session(bench, model, home):
+    configure(home, f'[server]\nharnesses = ["{bench.harness}"]')
+    model.then("The word is plover.", "Plover again.")
+    with bench.start("serve", "--port", 0, "--model", bench.route) as process:
+        try:
+            with Client(process.stderr.readline().split()[-1], token_for()) as ana:
+                thread = ana.thread()
+                ana.say("Pick a word.", thread, harness=bench.harness)
+                second = ana.say("Repeat it.", thread, harness=bench.harness)
+        finally:
+            process.kill()
+    assert (second["output"], second["harness"]["name"]) == ("Plover again.", bench.harness)
+    assert "The word is plover." in model.heard() and "The conversation so far" not in model.heard()

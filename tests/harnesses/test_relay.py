@@ -2,10 +2,14 @@ import json
 import shutil
 
 import pytest
+from support import allowing
+from wire import configure
 
 import remit
 from remit.models.relay import Relayed
+from remit.profiles.profile import amended
 from remit.runtime.harnesses.harness import file_call, in_folder
+from remit.runtime.receipts import receipt_for
 from remit.testing import ScriptedModel
 
 
@@ -49,3 +53,34 @@ def test_what_keeps_a_harness_from_running_is_named(shell, server, monkeypatch, 
     monkeypatch.setenv("PATH", str(tmp_path))
     assert "npm install --global @openai/codex" in shell("sandbox", "create", "--harness", "codex", exit=2).stderr
     assert shell.json("runs") == []
+
+
+@pytest.mark.parametrize(
+    ("harness", "skills", "thinking"),
+    [
+        ("claude-code", "~/.claude/skills", "behavior"),
+        ("codex", "~/.codex/skills", "unsupported"),
+        ("opencode", "~/.config/opencode/skills", "unsupported"),
+    ],
+)
+def test_a_receipt_gives_each_fields_fate(harness, skills, thinking):
+    skill = {"kind": "inline", "name": "a", "content": "---\ndescription: A.\n---"}
+    written = {"harness": "native", "model": {"maxReasoningTokens": 9}, "resources": {"skills": [skill]}}
+    profile = remit.Profile(written | {"permissions": {"bash": "ask"}, "seats": [{}], "subagents": {"a": {}}})
+    lines = {line["field"]: line for line in receipt_for(profile, amended(profile, harness=harness))}
+    assert {field: line["fate"] for field, line in lines.items()} == {
+        "harness": "overridden",
+        "model.maxReasoningTokens": thinking,
+        "resources.skills": "behavior",
+        "permissions": "control",
+        "seats": "unsupported",
+        "subagents": "behavior",
+    }
+    assert lines["resources.skills"]["note"] == skills
+
+
+def test_a_server_offers_no_other_provider_beside_a_subscription(home):
+    configure(home, '[server]\nmodels = ["anthropic/small", "openai/m"]')
+    agent = remit.Agent(allowing(subscription="MY_PLAN"), harness="opencode", model="anthropic/m")
+    with pytest.raises(remit.UsageError, match="with one provider"):
+        remit.server.application(agent)

@@ -83,6 +83,7 @@ def test_a_fetch_stays_on_https_and_within_its_size(site):
         ('{\n// why\n"name": "a"}', "line 2, .*no comments"),
         ("{\u201cname\u201d: 1}", "straight double quotes"),
         ('{"name":\u00a0"a"}', "invisible character U.00A0"),
+        ('{"permissions": {"bash": {"git\u00a0push*": "deny"}}}', "permissions: .*invisible character U.00A0"),
         ('{"name": "a", "name": "b"}', "'name' appears twice"),
         ('{"permissions": {"bash": "Allow"}}', "permissions.bash: .*did you mean allow"),
         ('{"subagents": {"a": {"maxStep": 1}}}', "subagents.a.maxStep: .*did you mean maxSteps"),

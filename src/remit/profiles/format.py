@@ -8,7 +8,16 @@ from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    PositiveFloat,
+    PositiveInt,
+    field_validator,
+    model_validator,
+)
 from pydantic.alias_generators import to_camel
 
 from remit.core.network import HostRule
@@ -60,6 +69,15 @@ class Grants(Section):
         if sum(len(entry) if isinstance(entry, dict) else 1 for entry in self.permissions.values()) > MAX_ENTRIES:
             raise ValueError(f"there are more than {MAX_ENTRIES} permissions; use patterns, or a policy")
         return self
+
+    @field_validator("tools", "permissions")
+    @classmethod
+    def _is_as_it_looks(cls, entries: dict[str, Any]) -> dict[str, Any]:
+        """Text pasted from a page may hold a no-break space, and a `deny` with one would never match."""
+        keys = [*entries, *(key for entry in entries.values() if isinstance(entry, dict) for key in entry)]
+        if hidden := next(((key, c) for key in keys for c in key if not c.isprintable() and not c.isascii()), None):
+            raise ValueError(f"{hidden[0]!r:.80} holds the invisible character U+{ord(hidden[1]):04X}; type it again")
+        return entries
 
 
 class Mode(Grants):

@@ -7,7 +7,7 @@ from functools import partial
 
 from sqlalchemy import select
 
-from remit.core.errors import ConflictError, RemitError
+from remit.core.errors import ConflictError, NotFoundError, RemitError
 from remit.core.events import Event, RunErased
 from remit.core.ids import now_ms
 from remit.core.state import RunState
@@ -67,6 +67,17 @@ def sweep_if_due(home: Home) -> None:
         logging.getLogger("remit").warning("Expired runs were not erased: %s", error)
 
 
+def _remove_harness_session(home: Home, state: RunState) -> None:
+    """It repeats the thread's turns, so it goes even where the files stay."""
+    started = state.started
+    owner = home.journal.run(str(started.parent)).thread if started.kind == "subagent" else started.thread
+    workspace = Workspace(home.workspace(started.tenant, owner))
+    with suppress(NotFoundError):  # A named sandbox may be on another machine.
+        if named := state.effective.get("sandbox_id"):
+            workspace = find_box(home, started.tenant, named).workspace
+        remove_tree(workspace.agent_home(started.thread))
+
+
 def _erase_content(home: Home, run: str, by: str, *, keep_newer_turns: bool = False) -> None:
     journal = home.journal
     row = journal.run(run)
@@ -82,10 +93,7 @@ def _erase_content(home: Home, run: str, by: str, *, keep_newer_turns: bool = Fa
 
     with suppress(ErasedError):
         request(state := journal.state(run))
-        if named := state.effective.get("sandbox_id"):  # Its files are shared, but a harness's session is the thread's.
-            remove_tree(find_box(home, row.tenant, named).workspace.agent_home(row.thread))
-        elif row.kind == "subagent":
-            remove_tree(Workspace(home.workspace(row.tenant, journal.run(row.parent).thread)).agent_home(row.thread))
+        _remove_harness_session(home, state)
     with journal.database.read() as connection:
         children = list(connection.scalars(select(runs.c.id).where(runs.c.parent == run)))
     for child in children:

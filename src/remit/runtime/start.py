@@ -10,6 +10,7 @@ from remit.core.errors import UsageError
 from remit.core.events import Account, JobCall, RunStarted
 from remit.core.ids import new_id
 from remit.core.results import jsonable
+from remit.core.state import RunState
 from remit.journal.append import check_thread_is_free
 from remit.journal.log import RunLog
 from remit.runtime.home import Home, StrPath
@@ -75,6 +76,7 @@ async def start_run(home: Home, plan: Plan, order: Order) -> RunLog:
     earlier += map(journal.state, order.labels_from)
     account = order.account or (ancestor.started.account if ancestor else None)
     effective = plan.effective()
+    _check_subscription(effective, earlier)
     home.secrets.mask_all()
     if journal.masker.finds(canonical(effective).decode()):
         raise UsageError("The profile or a tool's definition holds a secret, and would be recorded. Take it out.")
@@ -109,6 +111,22 @@ async def start_run(home: Home, plan: Plan, order: Order) -> RunLog:
             confidential=any(state.confidential for state in earlier),
         )
         return await RunLog.create(journal, run, started)
+
+
+def _check_subscription(effective: dict[str, Any], earlier: Sequence[RunState]) -> None:
+    """A later turn, a retry and a subagent all inherit the token, and may name another model."""
+
+    def use_of(run: dict[str, Any]) -> tuple[str | None, set[tuple[str, str]]]:
+        secret = run["profile"].get("extensions", {}).get("remit", {}).get("subscription")
+        return secret, {(each["route"].partition("/")[0], each["host"]) for each in run["models"] if secret}
+
+    secret, providers = use_of(effective)
+    for used, before in (use_of(state.effective) for state in earlier if secret):
+        if used == secret and before != providers:
+            raise UsageError(
+                f"The subscription {secret} is with {' at '.join(min(before))}, and its token goes nowhere else. "
+                "Choose a model there, or start a new thread."
+            )
 
 
 def _check_prompt(prompt: object) -> None:

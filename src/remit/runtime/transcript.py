@@ -10,6 +10,7 @@ from remit.core.messages import Message, Proposal
 from remit.core.results import as_text
 from remit.core.state import Call, RunState, Turn
 from remit.gate.authority import Authority
+from remit.profiles.markdown import Skill
 from remit.profiles.narrowing import SKILL
 from remit.profiles.resources import expanded, instructions_of, skills_of
 from remit.runtime.shortening import shorten, size_of
@@ -56,9 +57,13 @@ class Transcript:
 def system_message(authority: Authority, output_schema: dict[str, object] | None) -> Message:
     prompt = authority.fields.prompt
     parts = [prompt.system_prompt or _DEFAULT_PROMPT, prompt.append_system_prompt, *instructions_of(authority.fields)]
-    if authority.tool(SKILL) and (skills := skills_of(authority.fields)):
-        parts.append(_SKILL_RULE + "".join(f"\n- {skill.name}: {skill.description}" for skill in skills))
+    if authority.tool(SKILL):
+        parts.append(skill_index(skills_of(authority.fields)))
     return Message("system", "\n\n".join(filter(None, [*parts, *house_rules(output_schema)])), "control")
+
+
+def skill_index(skills: Sequence[Skill]) -> str:
+    return _SKILL_RULE + "".join(f"\n- {skill.name}: {skill.description}" for skill in skills) if skills else ""
 
 
 def house_rules(output_schema: dict[str, object] | None) -> list[str]:

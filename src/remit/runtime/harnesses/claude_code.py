@@ -1,6 +1,7 @@
 """Claude Code, over its stream of JSON lines."""
 
 import json
+import re
 import uuid
 from typing import ClassVar
 
@@ -16,12 +17,16 @@ from remit.runtime.harnesses.harness import (
     file_call,
 )
 from remit.runtime.harnesses.peer import HarnessError, Peer
+from remit.runtime.transcript import skill_index
 
 _MCP = f"mcp__{MCP_SERVER}__"
 _NAMES = {"path": "file_path", "old": "old_string", "new": "new_string", "all": "replace_all"}
+_IMPORT = re.compile(r"@(?=[/~]|\S*\.\./)")  # In CLAUDE.md this reads a file outside its folder, unasked.
 _EFFORTS = {"none": "low", "minimal": "low", "ultracode": "max"}
 _SWITCHED_OFF = (
     "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC",
+    # Or it reads, unasked, any file that a message or a skill mentions as @path. Its list of skills goes too.
+    "CLAUDE_CODE_DISABLE_ATTACHMENTS",
     "CLAUDE_CODE_DISABLE_AUTO_MEMORY",
     "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS",
     "CLAUDE_CODE_DISABLE_BUNDLED_SKILLS",
@@ -54,10 +59,10 @@ class ClaudeCode(Harness):
         settings = {"permissions": rules, "disableAllHooks": True, "disableSkillShellExecution": True}
         return {
             ".claude/settings.json": json.dumps(settings),
-            ".claude/CLAUDE.md": brief.instructions,
+            ".claude/CLAUDE.md": _IMPORT.sub(r"\\@", brief.instructions),
             ".claude/mcp.json": json.dumps({"mcpServers": {MCP_SERVER: {"type": "http", "url": MCP_URL}}}),
             ".claude/system.md": brief.system_prompt or "",
-            ".claude/appended.md": brief.appended,
+            ".claude/appended.md": f"{brief.appended}\n\n{skill_index(brief.skills)}",
             **self.skill_files(".claude/skills"),
         }
 
@@ -85,7 +90,7 @@ class ClaudeCode(Harness):
         env |= {"CLAUDE_CODE_OAUTH_TOKEN" if brief.subscribed else "ANTHROPIC_API_KEY": PLACEHOLDER_KEY}
         env |= dict.fromkeys(("API_TIMEOUT_MS", "MCP_TOOL_TIMEOUT"), str(PATIENCE_MS))
         env |= {"CLAUDE_BASH_MAINTAIN_PROJECT_WORKING_DIR": "1", "ENABLE_TOOL_SEARCH": "false"}
-        env |= {"CLAUDE_CODE_MAX_RETRIES": "0", "SLASH_COMMAND_TOOL_CHAR_BUDGET": str(2**20)}
+        env |= {"CLAUDE_CODE_MAX_RETRIES": "0"}
         if thinking := "0" if effort == "none" else str(brief.hints.max_reasoning_tokens or ""):
             env["MAX_THINKING_TOKENS"] = thinking
         return ["--print", "--verbose", "--strict-mcp-config", *(f"{k}={v}" for k, v in options.items())], env

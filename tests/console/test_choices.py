@@ -1,0 +1,29 @@
+import shutil
+
+import pytest
+from support import journal, says
+from wire import configure
+
+import remit
+from remit.runtime.catalog import Catalog
+
+pytestmark = pytest.mark.browser
+
+
+def test_the_composer_chooses_a_profile_and_a_harness(console, server, home, tmp_path, monkeypatch):
+    configure(home, '[server]\nharnesses = ["codex"]')
+    Catalog(journal(), "one", "ana").add(remit.Profile({"name": "poet", "prompt": {"systemPrompt": "Rhyme."}}))
+    server.replies = [says("Roses are red.")]
+    tab = console(remit.Agent(model="openai/m")).sign_in()
+    tab.page.get_by_label("Profile", exact=True).select_option("poet")
+    tab.say("Begin.")
+    tab.sees("Roses are red.")
+    assert "Rhyme." in server.requests[0]["messages"][0]["content"]
+    tab.looks_right("choices")
+
+    (tmp_path / "bwrap").symlink_to(shutil.which("bwrap"))
+    monkeypatch.setenv("PATH", str(tmp_path))
+    tab.page.get_by_label("Harness").select_option("codex")
+    tab.button("Send").wait_for()
+    tab.say("Go on.")
+    tab.sees("npm install --global @openai/codex")
