@@ -64,7 +64,7 @@ _EXPORTS = {
     "tools.context": ["Context"],
     "tools.functions": ["tool"],
 }
-_SUBPACKAGES = ("attest", "models", "privacy", "server", "services", "testing")
+_SUBPACKAGES = ("attest", "evals", "models", "privacy", "server", "services", "testing")
 _MODULES = {name: module for module, names in _EXPORTS.items() for name in names}
 
 if not TYPE_CHECKING:  # Hidden from type checkers, so that they report a misspelt name.

@@ -9,6 +9,7 @@ from remit.api.workflow import Workflow
 from remit.core.errors import UsageError
 from remit.core.state import RunState
 from remit.profiles.profile import Profile
+from remit.runtime.no_model import NoModel
 from remit.runtime.setup import Setup
 from remit.tools.files import load_tools
 
@@ -27,6 +28,10 @@ def setup_for(state: RunState) -> Setup:
         return _mission_setup(state)
     if state.started.kind == "call":
         raise NotPortableError(state.id, "It goes on when that program sends the same call again.")
+    if state.started.kind == "evaluation":
+        raise NotPortableError(state.id, "`remit resume` goes on with it, and `remit eval run` starts another.")
+    if not launch.portable and state.started.thread.startswith("eval_") and state.started.request:
+        raise NotPortableError(state.id, f"It is part of an evaluation: remit resume {state.started.request}")
     if state.started.job is not None:
         raise NotPortableError(state.id, "It goes on in the server or worker that hosts its service.")
     if not launch.portable:
@@ -35,7 +40,7 @@ def setup_for(state: RunState) -> Setup:
         profile = Profile(state.started.profile)
         tools = load_tools(Path(launch.tools_file)) if launch.tools_file else []
         return Setup(profile, profile, tools, model=launch.model, tools_file=launch.tools_file)
-    return replace(workflow_of(state), model=launch.model)
+    return replace(workflow_of(state), model=NoModel() if launch.model == NoModel.route else launch.model)
 
 
 def _mission_setup(state: RunState) -> Setup:

@@ -19,11 +19,11 @@ def verify(target: StrPath, *, key: StrPath | None = None, runtime: Runtime | No
     key on the bundle's word.
     """
     if re.fullmatch(r"run_[0-9a-f]+", str(target)) and not os.path.exists(target):
-        return verify_live(home_of(runtime).journal, str(target), _trusted(key, runtime))
-    return verify_bundle(target, _trusted(key, runtime))
+        return verify_live(home_of(runtime).journal, str(target), trusted_keys(key, runtime))
+    return verify_bundle(target, trusted_keys(key, runtime))
 
 
-def _trusted(key: StrPath | None, runtime: Runtime | None) -> PublicKeys:
+def trusted_keys(key: StrPath | None, runtime: Runtime | None) -> PublicKeys:
     if key is None:  # An auditor's machine gets no home just for checking a file.
         return (home_of(runtime).journal.keys if runtime else TokenStore(default_keys(default_home()))).public_keys(
             "seal"

@@ -6,6 +6,7 @@ from remit.cli import (
     attesting,
     deciding,
     doctor,
+    evals,
     inspecting,
     memory,
     missions,
@@ -64,6 +65,7 @@ app.add_typer(profiles.app, name="profile")
 app.add_typer(policy.app, name="policy")
 app.add_typer(memory.app, name="memory")
 app.add_typer(missions.app, name="mission")
+app.add_typer(evals.app, name="eval")
 app.add_typer(services.app, name="service")
 app.add_typer(sandboxes.app, name="sandbox")
 app.add_typer(secrets.app, name="secret")

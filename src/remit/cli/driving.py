@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 import typer
 
 from remit.api.relaunch import NotPortableError, setup_for
+from remit.cli import evals
 from remit.cli.live import LiveView
 from remit.cli.output import print_json, say
 from remit.cli.report import EXIT_STATUS, print_outcome, print_wait
@@ -48,6 +49,8 @@ def drive_and_exit(home: Home, setup: Setup, work: Work, as_json: bool) -> NoRet
 
 def resume_and_exit(home: Home, run: str, as_json: bool) -> NoReturn:
     run = leader_of(home.journal, run)
+    if home.journal.run(run).kind == "evaluation":
+        evals.resume(home, run, as_json)
     if home.journal.run(run).status in ENDED:
         exit_with(summary_of(home.journal, run), as_json)
     setup = setup_for(home.journal.state(run))

@@ -16,7 +16,7 @@ from remit.core.trust import Trust
 # Never in exponent form, however small.
 Usd = Annotated[Decimal, PlainSerializer(lambda amount: f"{amount:f}", str, when_used="json")]
 WaitKind = Literal["approval", "question", "doubt", "sign_off", "plan", "subagent"]
-RunKind = Literal["agent", "subagent", "workflow", "sandbox", "call", "completion", "mission"]
+RunKind = Literal["agent", "subagent", "workflow", "sandbox", "call", "completion", "mission", "evaluation"]
 Outcome = Literal["approved", "edited", "rejected", "answered", "done", "not_done", "expired", "withdrawn"]
 
 

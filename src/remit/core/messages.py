@@ -73,6 +73,7 @@ class Request:
     max_tokens: int | None = None  # For the reply and its reasoning together.
     effort: Effort | None = None
     reasoning_tokens: int | None = None
+    step: str | None = None  # The workflow step that asks. It is not sent.
 
     @property
     def most_tokens(self) -> int:

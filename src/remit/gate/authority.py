@@ -38,6 +38,11 @@ class Authority:
         self.policy = self._compile_policy(check_policy)
         self.counted = [spec.name for spec in self.policy.counted] if self.policy else []
 
+    @property
+    def known(self) -> set[str]:
+        """Every tool that exists here, granted or not, in lower case."""
+        return set(self._available)
+
     def tool(self, name: str) -> Tool | None:
         return self.granted.get(name.lower())
 

@@ -7,7 +7,7 @@ from typing import Any
 from sqlalchemy import Connection, func, select
 
 from remit.core.canonical import canonical
-from remit.core.errors import NotFoundError, UsageError
+from remit.core.errors import ConflictError, NotFoundError, UsageError
 from remit.core.ids import now_ms
 from remit.journal.journal import Journal
 from remit.journal.schema import profiles
@@ -43,8 +43,8 @@ class Catalog:
             document = connection.scalar((query.filter_by(version=version) if version else query).limit(1))
         return built_in(reference) if document is None else Profile(json.loads(document))
 
-    def add(self, profile: Profile) -> dict[str, Any]:
-        """It takes the place of one with the same name and version."""
+    def check(self, profile: Profile) -> None:
+        """Raise unless the catalog can list it."""
         fields, document = fields_of(profile), canonical(profile.to_dict()).decode()
         name, version = fields.name or "", fields.version or ""
         if "@" in name or not NAME.fullmatch(f"{name}@{version}" if version else name):
@@ -54,9 +54,18 @@ class Catalog:
             raise UsageError(f"{name} is one of Remit's own profiles. Give yours another `name`.")
         if self._journal.masker.finds(document):
             raise UsageError("The profile holds a secret, and would be stored. Refer to the secret by its name.")
+
+    def add(self, profile: Profile, after: Profile | None = None) -> dict[str, Any]:
+        """It takes the place of one with the same name and version. With `after`, the name must still mean that."""
+        self.check(profile)
+        fields, document = fields_of(profile), canonical(profile.to_dict()).decode()
+        name, version = fields.name or "", fields.version or ""
+        newest = select(profiles.c.digest).filter_by(**self._owner, name=name).order_by(profiles.c.added_at.desc())
         row = {"name": name, "version": version, "description": fields.description, "digest": profile.digest}
 
         def store(connection: Connection) -> None:
+            if after is not None and connection.scalar(newest.limit(1)) not in (None, after.digest, profile.digest):
+                raise ConflictError(f"The catalog's {name} has changed meanwhile. Compare with it again.")
             connection.execute(profiles.delete().filter_by(**self._owner, name=name, version=version))
             totals = select(func.count(), func.max(profiles.c.added_at)).where(*self._mine())
             count, latest = connection.execute(totals).one()

@@ -28,6 +28,7 @@ _EXTRAS = {
     "cluster": ["psycopg", "temporalio", "obstore"],
     "local": ["xllamacpp", "gguf", "huggingface_hub"],
     "documents": ["pypdfium2", "rapidocr", "jinja2"],
+    "evals": ["scipy", "jmespath"],
 }
 
 

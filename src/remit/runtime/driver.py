@@ -82,7 +82,7 @@ class Driver:
             gate.recover()
         if plan.setup.engine is not None:
             return plan.setup.engine(log, plan, gate, self._on_text)
-        if started.kind == "workflow":
+        if plan.setup.workflow is not None:
             return WorkflowRunner(log, plan, gate, earlier)
         if plan.harness is not None:
             from remit.runtime.harnesses.loop import HarnessLoop

@@ -105,7 +105,7 @@ class Flow:
         messages = [system_message(self._plan.authority, None)]
         for shown, answer in examples:
             messages += [_question(prompt, shown), Message("assistant", answer, "control")]
-        request = Request([*messages, _question(prompt, data, tuple(images))], (), schema, max_tokens)
+        request = Request([*messages, _question(prompt, data, tuple(images))], (), schema, max_tokens, step=name)
         pictures = [hashlib.sha256(image.data).hexdigest() for image in images]
         with self._steps.active(name):
             reply = await self._reply(name, request, digest(jsonable([prompt, data, schema, *pictures])))

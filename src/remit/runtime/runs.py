@@ -124,6 +124,8 @@ async def _cancel(home: Home, run: str, by: str) -> None:
             await asyncio.sleep(0.05)
     if home.journal.run(run).kind == "mission":
         await cancel_steps(home, run, by)
+    elif home.journal.run(run).kind == "evaluation":
+        await cancel_steps(home, run, by, link="request")
 
 
 async def end_unattended(home: Home, run: str, ending: ev.RunEnded) -> None:
@@ -139,9 +141,10 @@ async def end_unattended(home: Home, run: str, ending: ev.RunEnded) -> None:
         log.close()
 
 
-async def cancel_steps(home: Home, mission_run: str, by: str) -> None:
+async def cancel_steps(home: Home, run: str, by: str, link: str = "parent") -> None:
+    """`link` is the column in which a step names its mission, or a case its evaluation."""
     for status in ("running", "waiting"):
-        for step in home.journal.runs(_MOST_STEPS, parent=mission_run, status=status):
+        for step in home.journal.runs(_MOST_STEPS, None, status=status, **{link: run}):
             await cancel(home, step.id, by)
 
 

@@ -19,6 +19,7 @@ from remit.profiles.resources import commands_of, pinned, subagents_of
 from remit.profiles.support import require_supported
 from remit.runtime.harnesses import harness_named
 from remit.runtime.home import Home
+from remit.runtime.no_model import NoModel
 from remit.runtime.sandboxes.specs import reaches_out, spec_for
 from remit.runtime.spending import require_prices
 from remit.sandbox.spec import Spec
@@ -63,6 +64,8 @@ class Setup:
     judge: Callable[[RunState, RunEnded], RunEnded] | None = None
     kind: RunKind = "agent"
     outside: Sequence[Tool] = ()  # From the profile's MCP servers and connections, once they have been looked up.
+    # Replaces what each tool does, as an evaluation must. Only the program that set it can go on with the run.
+    staging: Callable[[Tool], Tool] | None = None
 
 
 class Plan:
@@ -142,12 +145,13 @@ class Plan:
             code_is_named = setup.workflow_origin is not None
         else:
             code_is_named = (not setup.tools or setup.tools_file is not None) and setup.deps is None
+        model_is_named = self.owns_model or isinstance(self.model, NoModel)
         return Launch(
             model=self.model.route,
             sandbox=setup.sandbox,
             tools_file=setup.tools_file,
             workflow=setup.workflow_origin,
-            portable=code_is_named and self.owns_model and setup.engine is None,
+            portable=code_is_named and model_is_named and setup.engine is None and setup.staging is None,
         )
 
 
@@ -169,6 +173,8 @@ def placed_as(setup: Setup, effective: dict[str, Any]) -> Setup:
 
 def authority_for(setup: Setup, profile: Profile, granted: Collection[str] | None = None) -> Authority:
     available = [*setup.tools, *setup.outside, *_unhidden_builtins(setup, profile)]
+    if setup.staging is not None:
+        available = [setup.staging(tool) for tool in available]
     return Authority(profile, available, _passed(setup, profile) if granted is None else granted)
 
 

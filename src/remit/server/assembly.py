@@ -23,6 +23,7 @@ from remit.server.routes import (
     admin,
     catalog,
     chat,
+    evals,
     gateway,
     inbox,
     jobs,
@@ -81,7 +82,8 @@ def routes_of(service: Service, access: Access) -> APIRouter:
             yield
 
     routes = APIRouter(route_class=GuardedRoute, lifespan=lifespan)
-    for part in (chat, runs, inbox, reviews, missions, jobs, protocols, gateway, catalog, sandboxes, admin, metrics):
+    products = (chat, runs, inbox, reviews, missions, jobs, evals)
+    for part in (*products, protocols, gateway, catalog, sandboxes, admin, metrics):
         part.add_routes(routes, service, access)
     return routes
 

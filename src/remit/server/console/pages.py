@@ -17,7 +17,7 @@ from remit.server.access import COOKIE, Access, require_own_page
 from remit.server.problems import GuardedRoute
 from remit.server.routes.chat import Body
 
-Page = Literal["chat", "approvals", "runs", "missions", "services", "review", "profiles", "usage"]
+Page = Literal["chat", "approvals", "runs", "missions", "services", "review", "evals", "profiles", "usage"]
 
 _HERE = Path(__file__).parent
 _TITLES = {
@@ -27,6 +27,7 @@ _TITLES = {
     "missions": "Missions",
     "services": "Services",
     "review": "Review",
+    "evals": "Evals",
     "profiles": "Profiles",
     "usage": "Usage",
 }

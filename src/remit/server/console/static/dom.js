@@ -29,9 +29,9 @@ export function shown(value) {
 }
 
 const TONES = {
-  good: "completed approved answered accepted allowed done reconciled stored ok earned",
-  warning: "waiting pending in_doubt interrupted review edited expired paused degraded credit refund_due",
-  bad: "failed denied invalid rejected unreadable refused",
+  good: "completed approved answered accepted allowed done reconciled stored ok earned passed better",
+  warning: "waiting pending in_doubt interrupted review edited expired paused degraded credit refund_due inconclusive",
+  bad: "failed denied invalid rejected unreadable refused worse unmeasured",
   busy: "running claimed settled",
 };
 

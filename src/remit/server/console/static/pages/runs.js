@@ -2,7 +2,7 @@ import { badge, empty, fill, h, link, select, shown, table, when } from "../dom.
 
 const FILTERS = {
   status: ["running", "waiting", "completed", "failed", "cancelled"],
-  kind: ["agent", "workflow", "mission", "call", "completion", "sandbox"],
+  kind: ["agent", "workflow", "mission", "evaluation", "call", "completion", "sandbox"],
 };
 const PAGE = 100;
 

@@ -1,0 +1,48 @@
+"""Runs that an evaluation must make exactly once. Each is the first turn of a thread named after its cause."""
+
+from dataclasses import replace
+from decimal import Decimal
+from typing import Any
+
+from remit.core.canonical import digest
+from remit.core.state import RunState
+from remit.profiles.profile import Profile, amended
+from remit.runtime import runs
+from remit.runtime.flow import Flow
+from remit.runtime.home import Home
+from remit.runtime.setup import Setup
+from remit.runtime.start import DEFAULT_TENANT, Order
+
+_ANSWER_TOKENS = 2048
+
+
+def order_for(input: Any, evaluation: str | None, *cause: object) -> Order:
+    """It has a user of its own, so that it shares no memory and no daily total with people or with other cases."""
+    if evaluation is None:
+        return Order(input)
+    name = digest([evaluation, *map(str, cause)]).removeprefix("sha256:")
+    return Order(input, f"eval-{name[:12]}", thread=f"eval_{name[:32]}", request=evaluation, once=True)
+
+
+def begun(home: Home, order: Order) -> str | None:
+    rows = home.journal.runs(1, tenant=DEFAULT_TENANT, thread=order.thread) if order.thread else []
+    return str(rows[0].id) if rows else None
+
+
+async def start_or_resume(home: Home, setup: Setup, order: Order) -> RunState:
+    if (run := begun(home, order)) is None:
+        return await runs.start(home, setup, order, runs.Observer())
+    return await runs.resume(home, setup, run, runs.Observer())
+
+
+async def ask_once(
+    home: Home, profile: Profile, model: str, order: Order, schema: dict[str, Any], usd: Decimal | None
+) -> RunState:
+    """One question to a model, as a run. The order's input has the `question`, and the untrusted `input`."""
+
+    async def ask(flow: Flow, question: str, input: str, **about: Any) -> Any:
+        return (await flow.ask_model("ask", question, data=input, schema=schema, max_tokens=_ANSWER_TOKENS)).value
+
+    limited = amended(profile, budget=None if usd is None else {"usd": f"{max(usd, Decimal(0)):f}"})
+    setup = Setup(profile, limited, model=model, workflow=ask, kind="workflow")
+    return await start_or_resume(home, setup, replace(order, words="", untrusted=True))

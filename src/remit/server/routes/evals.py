@@ -1,0 +1,28 @@
+"""Evaluations, to read. Their cases are nobody's own runs, so these need a role that sees the whole tenant."""
+
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Query
+
+from remit.app.identity import Identity
+from remit.app.service import Service
+from remit.core.threads import in_thread
+from remit.evals.report import list_evaluations, report_of
+from remit.server.access import Access
+
+
+def add_routes(router: APIRouter, service: Service, access: Access) -> None:
+    approver = access.needs("chat", "approver")
+
+    @router.get("/v1/evaluations")
+    async def evaluations(limit: Annotated[int, Query(ge=1, le=200)] = 50, who: Identity = approver) -> Any:
+        return await in_thread(list_evaluations, service.journal, limit, who.tenant)
+
+    @router.get("/v1/evaluations/{evaluation}")
+    async def report(
+        evaluation: str,
+        against: Annotated[str | None, Query(description="A second evaluation, as the candidate.")] = None,
+        who: Identity = approver,
+    ) -> Any:
+        """What `remit eval show --json` prints. Every trace is checked again."""
+        return await in_thread(report_of, service.journal, evaluation, against, who.tenant)
