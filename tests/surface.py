@@ -16,7 +16,19 @@ from remit.profiles.format import json_schema
 from remit.testing import ScriptedModel
 
 # Remit makes these and hands them out, so how they are made is not public.
-RETURNED = {"Approval", "Call", "Context", "Flow", "Progress", "Question", "Run", "Sandbox", "Update", "Workflow"}
+RETURNED = {
+    "Approval",
+    "Call",
+    "Case",
+    "Context",
+    "Flow",
+    "Progress",
+    "Question",
+    "Run",
+    "Sandbox",
+    "Update",
+    "Workflow",
+}
 
 
 class Parameter(NamedTuple):

@@ -4,7 +4,7 @@ from decimal import Decimal
 from xml.etree import ElementTree
 
 import pytest
-from evaluating import CAREFUL, CLERK, Rules, adder, cases, sums, write_suite
+from evaluating import CAREFUL, CLERK, Rules, adder, cases, payer, sums, write_suite
 from serving import Client, token_for
 from serving import running as served
 from support import journal, says
@@ -13,7 +13,7 @@ from wire import configure
 import remit
 from remit.api.runtime import home_of
 from remit.core.canonical import digest
-from remit.evals import as_tests, evaluate, running
+from remit.evals import as_tests, evaluate, running, script
 from remit.evals.judges import agreement
 from remit.evals.junit import write_junit
 from remit.evals.report import report_of
@@ -107,6 +107,16 @@ def test_two_evaluations_compare_only_on_the_same_inputs_and_checks(tmp_path, fi
     (tmp_path / file).write_text(text)
     failure = report_of(journal(), first["id"], evaluate(suite, model=adder())["id"])["failure"]
     assert (failure and failure["code"]) == code
+
+
+def test_a_decision_by_anyone_but_the_script_fails_the_comparison(tmp_path, monkeypatch):
+    def ana_is_quicker(*waiting):
+        remit.Runtime().approvals()[0].approve(by="ana")
+        return True
+
+    monkeypatch.setattr(script, "decide", ana_is_quicker)
+    suite = write_suite(tmp_path, [{"id": "a", "prompt": "Pay.", "checks": [{"called": "pay"}]}], tools="tools.py")
+    assert evaluate(suite, model=payer())["failure"]["code"] == "interfered"
 
 
 def test_leaving_a_scenario_out_on_one_side_fails_the_comparison(tmp_path):

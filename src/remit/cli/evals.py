@@ -171,9 +171,7 @@ def improve(
 @app.command()
 def add(
     run: RunId,
-    to: Annotated[Path, Option(metavar="SUITE", help="A YAML suite. It is made if need be.")] = Path(
-        "regressions.yaml"
-    ),
+    to: Annotated[Path | None, Option(metavar="SUITE", help="A YAML suite. The default is a new RUN.yaml.")] = None,
     name: Annotated[str | None, Option("--id", metavar="ID", help="The scenario's id.")] = None,
     as_json: Json = False,
 ) -> None:
@@ -182,7 +180,9 @@ def add(
     from remit.evals.adding import add_run
 
     added = _drive(lambda observer: add_run(home, run, to, name))
-    print_json(added) if as_json else say(f"Added {added['id']} to {to}. {added['recording']} holds the run's content.")
+    print_json(added) if as_json else say(
+        f"Added {added['id']} to {added['suite']}. {added['recording']} holds the run's content."
+    )
 
 
 @app.command()

@@ -9,6 +9,7 @@ from remit.api.workflow import workflow
 from remit.core.errors import RunError, ToolError, UsageError
 from remit.core.ids import iso_time, now_ms
 from remit.core.state import RunState
+from remit.core.threads import in_thread
 from remit.core.tool import Invocation, Tool, ToolSpec
 from remit.evals.evidence import Evaluation
 from remit.evals.report import report_of
@@ -128,13 +129,13 @@ def _require_like_for_like(evaluation: Evaluation, catalog: Catalog) -> None:
 
 
 async def _grounds(arguments: Json, invocation: Invocation) -> Json:
-    return _weigh(invocation.services.home.journal, invocation, **arguments)
+    return await in_thread(_weigh, invocation.services.home.journal, invocation, **arguments)
 
 
 async def _promote(arguments: Json, invocation: Invocation) -> Json:
     """It weighs everything again, since a person may have taken days."""
     journal, state = invocation.services.home.journal, invocation.services.log.state
-    grounds = _weigh(journal, invocation, **arguments)
+    grounds = await in_thread(_weigh, journal, invocation, **arguments)
     signed = next((wait.closed for wait in state.waits.values() if wait.granted), None)
     if signed is None and any(change["widens"] for change in grounds["changes"]):
         raise ToolError("The candidate widens authority, and nobody has approved that.")

@@ -3,6 +3,7 @@
 import platform
 from collections.abc import Iterator
 from decimal import Decimal
+from functools import cache
 from importlib.metadata import version
 from typing import Any, Literal, NamedTuple
 
@@ -98,5 +99,6 @@ class CaseRecord(Frozen):
         return sum(filter(None, (self.cost_usd, *(score.judge_cost_usd for score in self.checks))), Decimal(0))
 
 
+@cache
 def environment() -> dict[str, str]:
     return {"remit": version("remit"), "python": platform.python_version(), "platform": platform.platform()}

@@ -48,8 +48,8 @@ function detail(report) {
     [h("span.mono", shown(path)), side(before), side(after), widens && h("span.badge.bad", "widens authority")]);
   return [
     h("div.row", h("h1.clip", shown(report.suite)), badge(running ? "running" : report.verdict),
-      h("span.muted.grow", when(report.started_at)), h("a.button", { href: link("runs", { run: report.id }) }, "Record")),
-    h("section.card.stack", { "aria-label": "Outcome" },
+      h("span.muted.grow.clip", when(report.started_at)), h("a.button", { href: link("runs", { run: report.id }) }, "Record")),
+    h("section.card.stack.verdict", { "aria-label": "Outcome" },
       h("h2", running ? `${report.done} of ${report.cases} cases are done.` : VERDICTS[report.verdict]),
       !running && problems(report.problems),
       facts(report.sides.map(({ label, name, model, profile }) => [label, `${shown(name)} (${profile.slice(0, 19)}) on ${shown(model)}`])),
@@ -67,12 +67,14 @@ function problems(found) {
 }
 
 function figures(results, labels) {
+  const stacked = ({ value, low, high }, form) => [h("div", form(value)), h("div.muted.small.text", `${form(low)} to ${form(high)}`)];
+  const changed = (change, form) => (!change ? "unknown" : change.low === 0 && change.high === 0 ? "none" : stacked(change, form));
   const row = (name, cell, change, form) =>
-    [name, ...labels.map((label) => cell(results[label])), ...(results.gain ? [change ? spread(change, form) : "unknown"] : [])];
-  return table(["Measure", ...labels, ...(results.gain ? ["change"] : [])], [
-    row("Passed", (side) => spread(side.pass_rate, percent), results.gain, points),
-    row("Cost a case", (side) => usd(side.cost_usd), results.cost_usd_change, (amount) => signed(amount, 4)),
-    row("Seconds a case", (side) => side.seconds.toFixed(2), results.seconds_change, (seconds) => signed(seconds, 2)),
+    [name, ...labels.map((label) => cell(results[label])), ...(results.gain ? [changed(change, form)] : [])];
+  return table(["A case", ...labels, ...(results.gain ? ["change"] : [])], [
+    row("Passes", (side) => stacked(side.pass_rate, percent), results.gain, points),
+    row("Costs", (side) => usd(side.cost_usd), results.cost_usd_change, (amount) => signed(amount, 4)),
+    row("Takes", (side) => `${side.seconds.toFixed(2)} s`, results.seconds_change, (seconds) => signed(seconds, 2)),
   ], [1, 2, 3]);
 }
 
