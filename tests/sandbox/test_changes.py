@@ -28,6 +28,7 @@ def test_changes_are_shown_and_then_applied(make, project):
     box.exec(
         "echo two > src/app.py; chmod +x src/app.py; rm notes.txt; mkdir -p d/e cache; echo new | tee d/e/f cache/g"
     )
+    box.exec("mkdir src/__pycache__; echo code > src/__pycache__/app.pyc")
     changes = box.diff()
     assert [(c.kind, c.path) for c in changes] == [
         ("added", "d/e/f"),

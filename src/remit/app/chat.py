@@ -16,12 +16,10 @@ from remit.core.ids import iso_time, new_id, now_ms
 from remit.core.results import as_text
 from remit.core.state import Call, RunState
 from remit.core.threads import in_thread
-from remit.journal.chain import decode
 from remit.journal.journal import ErasedError
 from remit.journal.schema import runs, threads
-from remit.runtime.summary import summarize
+from remit.runtime.summary import summarize, title_of
 
-_TITLE_CHARS = 80
 # The system prompt, the tools' definitions, paths on the server and intents are not a client's business.
 _PRIVATE = {"profile", "effective", "launch", "inputs", "account", "intent", "key", "driver", "opaque"}
 
@@ -47,7 +45,7 @@ def list_threads(service: Service, who: Identity, limit: int) -> list[dict[str, 
     query = query.where(threads.c.tenant == who.tenant, threads.c.user == who.user, chats)
     with service.journal.database.read() as connection:
         rows = connection.execute(query.order_by(threads.c.created_at.desc()).limit(limit)).all()
-    return [_about(row) | {"title": title_of(service, row.first_run)} for row in rows]
+    return [_about(row) | {"title": title_of(service.journal, row.first_run)} for row in rows]
 
 
 def read_thread(service: Service, who: Identity, thread: str) -> dict[str, Any]:
@@ -81,17 +79,6 @@ async def send(
     if attachments:
         await in_thread(service.uploads.attach, who, attachments, run)
     return run
-
-
-def title_of(service: Service, run: str | None) -> str | None:
-    for link in service.journal.links(run, limit=1) if run else ():
-        if link.body is not None and isinstance(started := decode(link).event, ev.RunStarted):
-            if started.kind not in ("agent", "subagent"):
-                return str(
-                    started.input["tool"] if started.kind == "call" else started.profile.get("name", started.kind)
-                )
-            return " ".join(as_text(started.input or "").split())[:_TITLE_CHARS]
-    return None
 
 
 def public_event(record: ev.Record) -> dict[str, Any]:

@@ -22,14 +22,17 @@ def runs(
 ) -> None:
     """List runs, newest first."""
     from remit.runtime.home import Home
-    from remit.runtime.summary import list_runs
+    from remit.runtime.summary import list_runs, title_of
 
-    found = list_runs(Home().journal, limit, status=status)
+    found = list_runs(journal := Home().journal, limit, status=status)
     if as_json:
         print_json(found)
     elif found:
-        rows = ([run["id"], run["status"], run["kind"], run["started_at"][:16], run["user"]] for run in found)
-        print_table(["run", "status", "kind", "started (UTC)", "user"], rows)
+        rows = (
+            [run["id"], run["status"], run["started_at"][:16], one_line(title_of(journal, run["id"]) or "erased", 40)]
+            for run in found
+        )
+        print_table(["run", "status", "started (UTC)", "what"], rows)
     else:
         say('There are no runs. Start one with: remit run "..."')
 

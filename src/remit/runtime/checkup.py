@@ -25,10 +25,16 @@ from remit.sandbox.spec import Spec
 
 _APPARMOR_SWITCH = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
 _EXTRAS = {
-    "cluster": ["psycopg", "temporalio", "obstore"],
     "local": ["xllamacpp", "gguf", "huggingface_hub"],
     "documents": ["pypdfium2", "rapidocr", "jinja2"],
-    "evals": ["scipy", "jmespath"],
+    "server": ["fastapi", "uvicorn", "ag_ui"],
+    "mcp": ["mcp"],
+    "browser": ["playwright"],
+    "evals": ["scipy"],
+    "payments": ["x402"],
+    "attest": ["cbor2", "dcap_qvl"],
+    "otel": ["opentelemetry.sdk"],
+    "cluster": ["psycopg", "temporalio", "obstore"],
 }
 
 
@@ -93,7 +99,8 @@ def _limits() -> str:
     words = ", ".join(f"{name} {strength}" for name, strength in found.items())
     if found["memory"] == "hard" or sys.platform != "linux":
         return words
-    return f"{words}. To make memory and processes hard, name a delegated cgroup v2 in REMIT_CGROUP."
+    soft = "memory" if found["processes"] == "hard" else "memory and processes"
+    return f"{words}. To make {soft} hard, name a delegated cgroup v2 in REMIT_CGROUP."
 
 
 class _Unrecorded:
@@ -120,6 +127,7 @@ def _model() -> str:
 
 
 def _extra(name: str) -> Finding:
-    if all(find_spec(module) for module in _EXTRAS[name]):
-        return Finding(f"extra: {name}", "ok", "installed")
+    with suppress(ModuleNotFoundError):
+        if all(find_spec(module) for module in _EXTRAS[name]):
+            return Finding(f"extra: {name}", "ok", "installed")
     return Finding(f"extra: {name}", "missing", f'In the Remit checkout, run: pip install ".[{name}]"')

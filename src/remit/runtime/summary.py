@@ -2,12 +2,15 @@
 
 from typing import Any
 
-from remit.core.events import HarnessStarted
+from remit.core.events import HarnessStarted, RunStarted
 from remit.core.ids import iso_time
+from remit.core.results import as_text
 from remit.core.state import Call, RunState, Wait
+from remit.journal.chain import decode
 from remit.journal.journal import ErasedError, Journal
 
 APPROVAL_KINDS = ("approval", "sign_off", "plan")
+_TITLE_CHARS = 80
 
 
 def summarize(state: RunState) -> dict[str, Any]:
@@ -89,6 +92,15 @@ def list_runs(journal: Journal, limit: int, **filters: str | None) -> list[dict[
         {name: getattr(row, name) for name in columns} | {"started_at": iso_time(row.created_at)}
         for row in journal.runs(limit, **filters)
     ]
+
+
+def title_of(journal: Journal, run: str | None) -> str | None:
+    for link in journal.links(run, limit=1) if run else ():
+        if link.body is not None and isinstance(started := decode(link).event, RunStarted):
+            if started.kind in ("agent", "subagent"):
+                return " ".join(as_text(started.input or "").split())[:_TITLE_CHARS]
+            return str(started.input["tool"] if started.kind == "call" else started.profile.get("name", started.kind))
+    return None
 
 
 def _call(call: Call) -> dict[str, Any]:

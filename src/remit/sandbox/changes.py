@@ -17,7 +17,8 @@ from remit.sandbox.workspace import Workspace
 
 _MAX_PATCH_BYTES = 2**19
 # Git's database is not brought back. What git would run from it is shown, like any other change.
-_GIT_DATABASE = re.compile(r"(^|/)\.git/(?!(hooks|config|config\.worktree)(/|$))", re.IGNORECASE)
+# Nor is Python's bytecode, which nobody can review, and which Python would run in place of the source.
+_LEFT_BEHIND = re.compile(r"(^|/)\.git/(?!(hooks|config|config\.worktree)(/|$))|(^|/)__pycache__/", re.IGNORECASE)
 _RUNS_LATER = {
     "git": r"\.git(/.*)?|\.husky/.*|\.githooks/.*|\.pre-commit-config\.yaml|lefthook\.yml|\.gitattributes|\.gitmodules",
     "your shell": r"\.envrc|\.(bash|zsh)rc|\.(bash_|z)?profile|\.?mise\.toml|bin/activate",
@@ -48,12 +49,12 @@ def changed_paths(workspace: Workspace, baseline: Baseline) -> dict[str, Entry |
     ignored = Ignores(baseline.ignores)
 
     def skip(path: str, is_folder: bool) -> bool:
-        if baseline.origin_of(path) is None or _GIT_DATABASE.search(path):
+        if baseline.origin_of(path) is None or _LEFT_BEHIND.search(path):
             return True
         return path not in baseline.tree and ignored(path, is_folder)
 
     now = {path: entry for path, entry in workspace.scan(skip=skip).items() if entry != FOLDER}
-    then = {path: entry for path, entry in baseline.tree.items() if entry != FOLDER and not _GIT_DATABASE.search(path)}
+    then = {path: entry for path, entry in baseline.tree.items() if entry != FOLDER and not _LEFT_BEHIND.search(path)}
     changed = (path for path in sorted(now.keys() | then.keys()) if now.get(path) != then.get(path))
     return {path: now.get(path) for path in changed if baseline.prepared.get(path, FOLDER) != now.get(path)}
 

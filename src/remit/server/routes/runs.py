@@ -18,7 +18,7 @@ from remit.core.threads import in_thread
 from remit.core.transitions import RunStatus
 from remit.journal.bundle import export_bundle
 from remit.journal.journal import ErasedError
-from remit.runtime.summary import list_runs
+from remit.runtime.summary import list_runs, title_of
 from remit.runtime.trace import spans_of
 from remit.runtime.verify import verify_live
 from remit.server.access import Access
@@ -48,7 +48,7 @@ def add_routes(router: APIRouter, service: Service, access: Access) -> None:
             before=before,
             user=user if who.has("approver") else who.user,
         )
-        return [run | {"title": chat.title_of(service, run["id"])} for run in found]
+        return [run | {"title": title_of(journal, run["id"])} for run in found]
 
     @router.get("/v1/runs/{run}")
     async def summary(run: str, who: Identity = member) -> Any:
