@@ -4,44 +4,20 @@ import json
 from dataclasses import replace
 from typing import Any
 
-from remit.core.errors import RunError
 from remit.core.events import RunEnded
-from remit.core.messages import Progress, Reply, Request
-from remit.core.money import Price
 from remit.core.results import as_text
 from remit.core.state import RunState
 from remit.gate.gate import Gate
 from remit.journal.log import RunLog
+from remit.runtime.no_model import NoModel
 from remit.runtime.setup import Setup
 
 _STEP = "call"
 
 
 def as_one_call(setup: Setup) -> Setup:
-    """The run's input is `{"tool", "arguments"}`."""
-    return replace(setup, kind="call", model=_NoModel(), engine=lambda log, plan, gate, on_text: _OneCall(log, gate))
-
-
-class _NoModel:
-    """The caller brings its own, so none is opened or downloaded."""
-
-    route, window, vision = "none", None, False
-
-    @property
-    def prices(self) -> dict[str, Price | None]:
-        return {}
-
-    def describe(self) -> list[dict[str, str]]:
-        return []
-
-    async def prepare(self) -> None:
-        pass
-
-    async def complete(self, request: Request, progress: Progress) -> Reply:
-        raise RunError("model", "no_model", "A call from another agent has no model to ask.")
-
-    async def aclose(self) -> None:
-        pass
+    """The run's input is `{"tool", "arguments"}`. The caller brings its own model, so none is opened."""
+    return replace(setup, kind="call", model=NoModel(), engine=lambda log, plan, gate, on_text: _OneCall(log, gate))
 
 
 class _OneCall:
