@@ -30,7 +30,7 @@ _EXTRAS = {
     "server": ["fastapi", "uvicorn", "ag_ui"],
     "mcp": ["mcp"],
     "browser": ["playwright"],
-    "evals": ["scipy"],
+    "evals": ["scipy", "jmespath"],
     "payments": ["x402"],
     "attest": ["cbor2", "dcap_qvl"],
     "otel": ["opentelemetry.sdk"],
