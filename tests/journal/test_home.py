@@ -6,7 +6,7 @@ import pytest
 from support import journal, says
 
 from remit.journal import schema
-from remit.journal.keys import TokenStore
+from remit.journal.keys import KeyStore
 
 
 def test_the_home_and_its_keys_are_private(ledger, home):
@@ -17,7 +17,7 @@ def test_the_home_and_its_keys_are_private(ledger, home):
 
 def test_racing_first_uses_agree_on_one_key(tmp_path):
     with ThreadPoolExecutor(8) as pool:
-        made = set(pool.map(lambda _: TokenStore(tmp_path / "keys").signing_key("seal").id, range(8)))
+        made = set(pool.map(lambda _: KeyStore(tmp_path / "keys").signing_key("seal").id, range(8)))
     assert len(made) == 1
 
 

@@ -82,7 +82,7 @@ def billing(home, tmp_path):
         settings = f'url = "{url}"\nopenapi = "{url}/openapi.json"\nconnector = "billing"\n'
         configure(home, settings + 'auth = {kind = "key", secret = "BILLING"}', BILLING=KEY)
         with running(application(remit.Agent(model=ScriptedModel()))) as own:
-            service.tokens = httpx2.get(f"{own}/.well-known/jwks.json", trust_env=False).json()
+            service.keys = httpx2.get(f"{own}/.well-known/jwks.json", trust_env=False).json()
         yield service
 
 

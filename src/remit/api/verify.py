@@ -6,7 +6,7 @@ from pathlib import Path
 
 from remit.api.runtime import Runtime, home_of
 from remit.core.errors import UsageError
-from remit.journal.keys import PublicKeys, TokenStore, parse_public_keys
+from remit.journal.keys import KeyStore, PublicKeys, parse_public_keys
 from remit.profiles.profile import read_text_file
 from remit.runtime.home import StrPath, default_home, default_keys
 from remit.runtime.verify import Verification, verify_bundle, verify_live
@@ -25,7 +25,7 @@ def verify(target: StrPath, *, key: StrPath | None = None, runtime: Runtime | No
 
 def trusted_keys(key: StrPath | None, runtime: Runtime | None) -> PublicKeys:
     if key is None:  # An auditor's machine gets no home just for checking a file.
-        return (home_of(runtime).journal.keys if runtime else TokenStore(default_keys(default_home()))).public_keys(
+        return (home_of(runtime).journal.keys if runtime else KeyStore(default_keys(default_home()))).public_keys(
             "seal"
         )
     is_text = isinstance(key, str) and "-----BEGIN" in key

@@ -14,7 +14,7 @@ from remit.journal.append import THREAD
 from remit.journal.blobs import BlobStore
 from remit.journal.chain import Link, decode
 from remit.journal.database import Database
-from remit.journal.keys import TokenStore
+from remit.journal.keys import KeyStore
 from remit.journal.leases import Leases
 from remit.journal.schema import events, missions, runs, seals, waits
 
@@ -35,7 +35,7 @@ class Journal:
     def __init__(self, url: str | URL, blobs: Path | str, keys: Path, masker: Masker) -> None:
         self.database = Database(url)
         self.blobs = BlobStore(blobs)
-        self.keys = TokenStore(keys)
+        self.keys = KeyStore(keys)
         self.leases = Leases(self.database)
         self.masker = masker
 

@@ -25,7 +25,7 @@ class SigningKey:
     public: Ed25519PublicKey
 
 
-class TokenStore:
+class KeyStore:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._loaded: dict[Purpose, tuple[tuple[int, int], SigningKey]] = {}

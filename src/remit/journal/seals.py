@@ -8,7 +8,7 @@ from typing import Any
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
-from remit.journal.keys import PublicKeys, TokenStore, signed_by
+from remit.journal.keys import KeyStore, PublicKeys, signed_by
 
 PAYLOAD_TYPE = "application/vnd.in-toto+json"
 STATEMENT_TYPE = "https://in-toto.io/Statement/v1"
@@ -26,14 +26,14 @@ class Seal:
     intent_keys: PublicKeys
 
 
-def make_seal(keys: TokenStore, run: str, head: bytes, events: int, status: str, intent_keys: Collection[str]) -> str:
+def make_seal(keys: KeyStore, run: str, head: bytes, events: int, status: str, intent_keys: Collection[str]) -> str:
     known = keys.public_keys("intent") if intent_keys else {}
     vouched = {name: known[name].public_bytes_raw().hex() for name in sorted(intent_keys) if name in known}
     facts = {"events": events, "status": status, "intentKeys": vouched}
     return sign_statement(keys, run, head.hex(), PREDICATE_TYPE, facts)
 
 
-def sign_statement(keys: TokenStore, subject: str, sha256: str, kind: str, facts: dict[str, Any]) -> str:
+def sign_statement(keys: KeyStore, subject: str, sha256: str, kind: str, facts: dict[str, Any]) -> str:
     statement = {
         "_type": STATEMENT_TYPE,
         "subject": [{"name": subject, "digest": {"sha256": sha256}}],

@@ -84,7 +84,7 @@ def _load(file: Path, window: int) -> tuple[Any, Endpoint]:
     params.model.path = str(file)
     params.n_ctx = window
     params.cpuparams.n_threads = params.cpuparams_batch.n_threads = _threads()
-    params.tokens, params.ui = [key], False
+    params.api_keys, params.ui = [key], False
     params.warmup, params.cache_ram_mib, params.verbosity = False, 512, -1
     try:
         server = xllamacpp.Server(params)
