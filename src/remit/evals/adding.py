@@ -19,10 +19,11 @@ from remit.profiles.profile import read_text_file
 from remit.runtime.home import Home
 
 
-async def add_run(home: Home, run: str, path: Path | None, name: str | None) -> dict[str, Any]:
+async def add_run(home: Home, run: str, to: Path | None, name: str | None) -> dict[str, Any]:
     """The suite changes only if the run replays as recorded."""
     recording, name = record(home.journal, run), run if name is None else name
-    if path is None and (path := Path(f"{run}.yaml")).exists():  # A suite can load code, so it is read only if named.
+    path = to or Path(f"{run}.yaml")
+    if to is None and path.exists():  # A suite can load code, so it is read only if named.
         raise UsageError(f"There is already a {path}. Name a suite with --to.")
     if path.suffix.lower() == ".py":
         raise UsageError(f"{path} is a program, which Remit does not edit. Add the run to a YAML suite.")

@@ -37,7 +37,7 @@ from remit.sandbox.workspace import Workspace
 
 MAX_DECISIONS = 500
 # With any other code it was the provider that failed, which says nothing about the profile.
-_PROFILES_FAULT = {"context_length", "usd", "script_ended", *INJECTED.values()}
+_PROFILES_FAULT = {"context_length", "usd", *INJECTED.values()}
 
 Decide = Callable[[Journal, RunState, Wait], bool]
 
@@ -66,13 +66,15 @@ async def run_case(
         finally:
             if isinstance(setup.model, FaultyModel) and isinstance(model, str):
                 await setup.model.aclose()
-    await in_thread(_discard_workspace, home, state)
+    if (workspace := Workspace(home.workspace(state.started.tenant, state.started.thread))).files.exists():
+        await in_thread(_discard, home, state, workspace)
     family = [state, *map(journal.state, children_of(journal, state))]
+    events = [each.event for member in family for each in journal.records(member.id)]
     if recording is None:
         scores = await Scorer(home, suite, scenario, family, None if usd is None else usd - state.budgeted_usd).scores()
     else:
         scores = [first_divergence(recording, journal.records(state.id), state)]
-    flaw = next(_flaws(journal, family, scores, replayed=recording is not None), None)
+    flaw = next(_flaws(family, events, scores, replayed=recording is not None), None)
     return CaseRecord(
         **slot._asdict(),
         split=scenario.split,
@@ -80,7 +82,7 @@ async def run_case(
         profile=state.started.profile_digest,
         effective_profile=state.effective_digest,
         model=state.started.launch.model,
-        environment=environment() | _sandbox_of(journal, state),
+        environment=environment() | _sandbox_of(events),
         run=state.id,
         traces=[_trace(journal, run) for run in (*(s.id for s in family), *(s.judge_run for s in scores)) if run],
         artifacts=[{"name": artifact.name, "digest": artifact.blob} for artifact in state.artifacts],
@@ -132,7 +134,9 @@ def _was_starved(state: RunState) -> bool:
     return bool(stopped) and given != own
 
 
-def _flaws(journal: Journal, family: list[RunState], scores: list[Score], *, replayed: bool) -> Iterator[ev.Failure]:
+def _flaws(
+    family: list[RunState], events: list[ev.Event], scores: list[Score], *, replayed: bool
+) -> Iterator[ev.Failure]:
     """Why the outcome is no evidence about the profile."""
 
     def flaw(code: str, message: str) -> ev.Failure:
@@ -151,29 +155,26 @@ def _flaws(journal: Journal, family: list[RunState], scores: list[Score], *, rep
         failure = state.ended and state.ended.failure
         if failure and failure.boundary == "provisioning" and failure.code != "artifacts_not_kept":
             yield flaw("not_provisioned", failure.message)
-        for event in () if replayed else (each.event for each in journal.records(state.id)):
-            if isinstance(event, ev.ModelGaveUp) and event.code not in _PROFILES_FAULT:
-                yield flaw("model_unavailable", event.message)
+    for event in () if replayed else events:
+        if isinstance(event, ev.ModelGaveUp) and event.code not in _PROFILES_FAULT:
+            yield flaw("model_unavailable", event.message)
     for score in scores:
         if score.passed is None:
             yield flaw("missing_score", f"the check “{score.name}” gave no verdict: {score.detail}")
 
 
 def _trace(journal: Journal, run: str) -> Trace:
-    last = journal.links(run, journal.run(run).head_seq - 1)[-1]
+    last = journal.links(run)[-1]
     return Trace(run=run, events=last.seq, head=last.hash.hex())
 
 
-def _sandbox_of(journal: Journal, state: RunState) -> dict[str, str]:
-    events = (each.event for each in journal.records(state.id))
+def _sandbox_of(events: list[ev.Event]) -> dict[str, str]:
     return next(({"sandbox": event.backend} for event in events if isinstance(event, ev.SandboxOpened)), {})
 
 
-def _discard_workspace(home: Home, state: RunState) -> None:
+def _discard(home: Home, state: RunState, workspace: Workspace) -> None:
     """Nobody will apply a case's changes, and there may be thousands of cases."""
-    workspace = Workspace(home.workspace(state.started.tenant, state.started.thread))
-    if workspace.files.exists():
-        with suppress(RemitError):
-            with workspace.alone():
-                remove_workspace(home, state.started.tenant, workspace)
-            record_cleanup(home, state.id, "discarded")
+    with suppress(RemitError):
+        with workspace.alone():
+            remove_workspace(home, state.started.tenant, workspace)
+        record_cleanup(home, state.id, "discarded")

@@ -10,6 +10,7 @@ from remit.core.errors import NotFoundError, RemitError
 from remit.core.state import RunState
 from remit.evals.records import CaseRecord, EvaluationPlan, Label, Side, Slot, Trace
 from remit.journal.journal import Journal
+from remit.journal.keys import PublicKeys
 from remit.runtime.verify import verify_live
 
 Problem = dict[str, Any]
@@ -41,7 +42,7 @@ class Evaluation:
         if self.state.status != "completed":
             step = "" if self.state.ended else f" If no process drives it: remit resume {self.id}"
             yield problem("unfinished", f"The evaluation is {self.state.status}.{step}", run=self.id)
-        elif broken := self._broken(self.id):
+        elif broken := self._itself_broken:
             yield problem("incomplete_trace", f"The evaluation's own record {broken}.", run=self.id)
         for slot in (slot for slot in self.plan.slots() if slot.label == label):
             if (record := self.records.get(slot)) is None:
@@ -56,7 +57,11 @@ class Evaluation:
                     yield problem("incomplete_trace", f"the trace of {trace.run} {broken}", slot, record.run)
 
     @cached_property
-    def _keys(self) -> Any:
+    def _itself_broken(self) -> str | None:
+        return self._broken(self.id)
+
+    @cached_property
+    def _keys(self) -> PublicKeys:
         return self._journal.keys.public_keys("seal")
 
     def _broken(self, run: str, scored: Trace | None = None) -> str | None:

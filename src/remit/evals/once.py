@@ -25,8 +25,9 @@ def order_for(input: Any, evaluation: str | None, *cause: object) -> Order:
 
 
 def begun(home: Home, order: Order) -> str | None:
-    rows = home.journal.runs(1, tenant=DEFAULT_TENANT, thread=order.thread) if order.thread else []
-    return str(rows[0].id) if rows else None
+    if order.thread is None or (thread := home.journal.thread(DEFAULT_TENANT, order.thread)) is None:
+        return None
+    return str(thread.active_run or home.journal.runs(1, tenant=DEFAULT_TENANT, thread=order.thread)[0].id)
 
 
 async def start_or_resume(home: Home, setup: Setup, order: Order) -> RunState:
