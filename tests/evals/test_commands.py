@@ -45,6 +45,7 @@ def test_from_a_suite_to_a_verified_promotion(shell, adding):
     assert "measurement boundary" in command("eval", "compare", evaluation, exit=1)
 
 
+@pytest.mark.crash
 def test_a_killed_evaluation_goes_on_and_runs_no_case_twice(shell, adding):
     suite, answer, killed = write_suite(shell.folder, sums(2), model="openai/m"), adding.reply_to, threading.Event()
     adding.reply_to = lambda request: (len(adding.requests) < 3 or killed.wait(60)) and answer(request)

@@ -22,7 +22,7 @@ def price(item: str) -> int:
 async def order(flow, item):
     kind = await flow.ask_model("sort", "What kind is it?", data=item)
     total = 2 * await flow.step("price", price, item=kind.value)
-    return {"total": total, "by": (await flow.sign_off("sign", {"total": total})).by}
+    return {"route": kind.route, "by": (await flow.sign_off("sign", {"total": total})).by}
 """
 
 
@@ -83,6 +83,11 @@ def test_a_run_that_does_not_replay_changes_no_file(tmp_path, paid):
     assert (suite.read_text(), list(tmp_path.glob("recordings/*"))) == (before, [])
 
 
+def test_an_id_cannot_lead_out_of_the_folder(tmp_path, paid):
+    with pytest.raises(remit.UsageError, match="also names a file"):
+        add(paid, tmp_path / "new.yaml", "../paid")
+
+
 def test_a_candidate_that_breaks_a_replay_is_not_promoted(tmp_path, paid):
     add(paid, suite := write_suite(tmp_path, sums(6)[2:]))
     report = evaluate(suite, baseline=CLERK, candidate=CAREFUL | {"tools": {"pay": False}}, model=adder())
@@ -104,4 +109,4 @@ def test_a_change_in_a_workflows_code_is_found(tmp_path):
     scenario = {"id": "live", "arguments": {"item": "x"}, "ends": "completed"}
     add(flow.resume(run.id), suite := write_suite(tmp_path, [scenario], workflow="flow.py:order"))
     (tmp_path / "flow.py").write_text(FLOW.replace("2 *", "30 *"))
-    assert "step 'sign' (sign_off): `arguments` was {\"total\": 14}" in divergence(suite, only=["paid"])
+    assert "step 'sign' (sign_off): `arguments.total` was 14, and is now 210" in divergence(suite, only=["paid"])

@@ -35,6 +35,7 @@ BOMB = "a0: &a0 [x, x, x, x, x, x, x, x]\n" + "".join(
         (ONE + "  checks: [{equals: 1}]\n  checks: []", "'checks' appears a second time at line 7"),
         (ONE + "\tends: completed", "line 6, column 1: indent with spaces"),
         (HEAD + "scenarios: [{id: a, replay: a.json, split: held-out}]", "keep only `id` and `replay`"),
+        ("version:\xa01\nname: s", "line 1 has a no-break space"),
         (BOMB, "more than 500,000 values"),
         ("a: &a [*a]", "nested more than 64"),
         ("a: !!python/object/apply:os.getcwd []", "could not determine a constructor"),
@@ -84,7 +85,7 @@ import remit
 def weather() -> str:
     return "rain"
 
-SUITE = {"version": 1, "name": "sky", "scenarios": [
+SUITE = {"version": 1, "name": "Météo 天気", "scenarios": [
     {"id": word, "prompt": "Look.", "checks": [{"python": lambda case, word=word: word in case.run.output}]}
     for word in ("rain", "sun")
 ]}

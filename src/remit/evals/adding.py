@@ -1,6 +1,7 @@
 """Turns a recorded run into a scenario of a suite."""
 
 import os
+import re
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,9 @@ from remit.runtime.home import Home
 
 async def add_run(home: Home, run: str, to: Path | None, name: str | None) -> dict[str, Any]:
     """The suite changes only if the run replays as recorded."""
-    recording, name = record(home.journal, run), run if name is None else name
+    recording, name = record(home, run), run if name is None else name
+    if not re.fullmatch(r"\w[\w.-]{0,63}", name):
+        raise UsageError(f"The id {name!r:.80} also names a file. Use up to 64 letters, digits, dots and dashes.")
     path = to or Path(f"{run}.yaml")
     if to is None and path.exists():  # A suite can load code, so it is read only if named.
         raise UsageError(f"There is already a {path}. Name a suite with --to.")
@@ -46,6 +49,8 @@ async def add_run(home: Home, run: str, to: Path | None, name: str | None) -> di
             _replace(path, text)
         except BaseException:
             file.unlink()
+            if not any(file.parent.iterdir()):
+                file.parent.rmdir()
             raise
     except OSError as error:
         raise UsageError(f"Cannot write {error.filename}: {error.strerror}. Name another suite with --to.") from None

@@ -8,7 +8,7 @@ from pydantic import AfterValidator, Field, ValidationError, model_validator
 
 from remit.core.errors import Boundary, UsageError
 from remit.gate.validate import Validator
-from remit.profiles.format import Name, OpenMap, Section
+from remit.profiles.format import OpenMap, Section
 from remit.profiles.mistakes import list_mistakes
 
 MAX_SCENARIOS = 2000
@@ -20,6 +20,15 @@ Dollars = Annotated[str, Field(pattern=r"^[0-9]{1,9}(\.[0-9]{1,9})?$")] | Annota
 
 _ABOUT_A_VALUE = {"equals", "contains", "lacks", "json_schema", "sum", "judge"}
 _ABOUT_THE_RUN = {"asked", "called", "not_called", "python"}
+
+
+def _title(text: str) -> str:
+    if not text.isprintable() or not 0 < len(text.strip()) <= 100:
+        raise ValueError("should be one line of 1 to 100 characters")
+    return text
+
+
+Title = Annotated[str, AfterValidator(_title)]
 
 
 def _expression(text: str) -> str:
@@ -56,7 +65,7 @@ class Check(Section):
     lacks: Any = None
     json_schema: Annotated[Annotated[OpenMap, AfterValidator(_schema)] | None, Field(alias="schema")] = None
     sum: str | float | None = None
-    judge: Name | None = None
+    judge: Title | None = None
     asked: Text | None = None
     called: Text | None = None
     not_called: Text | None = None
@@ -122,7 +131,7 @@ class Script(Section):
 
 
 class Scenario(Script):
-    id: Name
+    id: Title
     split: Split = "development"
     prompt: Text | None = None
     arguments: OpenMap = Field(default_factory=dict)
@@ -146,14 +155,14 @@ class Judge(Section):
 
 class SuiteFields(Script):
     version: Literal[1]
-    name: Name
+    name: Title
     profile: str | OpenMap | None = None
     model: Text | None = None
     tools: Text | None = None
     workflow: Annotated[str, Field(pattern=r"^.+:\w+$")] | None = None
     repeats: Annotated[int, Field(ge=1, le=MAX_REPEATS)] = 1
     cost_ceiling: Dollars | None = None
-    judges: dict[Name, Judge] = Field(default_factory=dict)
+    judges: dict[Title, Judge] = Field(default_factory=dict)
     scenarios: Annotated[list[Scenario], Field(min_length=1, max_length=MAX_SCENARIOS)]
 
 

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from pydantic import ValidationError
 
 from remit.core import events as ev
-from remit.core.errors import UsageError
+from remit.core.errors import RemitError, UsageError
 from remit.core.state import Call, RunState
 from remit.core.text import decode_file
 from remit.core.trust import Trust
@@ -15,12 +15,14 @@ from remit.gate.provenance import user_words
 from remit.journal.journal import Journal
 from remit.profiles.permissions import grants
 from remit.profiles.profile import Profile, fields_of
+from remit.runtime.home import Home
 
 MAX_RECORDING_BYTES = 64 * 2**20
 
 
 class Reply(ev.Frozen):
     step: str | None
+    route: str = ""
     text: str = ""
     calls: list[tuple[str, str]] = []  # noqa: RUF012
     finish: Literal["done", "length", "refused"] = "done"
@@ -60,13 +62,15 @@ class Recording(ev.Frozen):
     profile: dict[str, Any]
     tools: dict[str, dict[str, Any]]
     passed: list[str]  # The tools that the caller granted, and the profile did not.
+    vision: bool  # A workflow may take other steps with a model that sees.
     replies: list[Reply]
     results: list[Result]
     decisions: list[Decision]
     moments: dict[str, dict[str, Any]]
 
 
-def record(journal: Journal, run: str) -> Recording:
+def record(home: Home, run: str) -> Recording:
+    journal = home.journal
     records, state = journal.records(run), journal.state(run)
     started, fields = state.started, fields_of(Profile(state.effective["profile"]))
     if started.kind not in ("agent", "workflow") or state.harness is not None or started.retry_of is not None:
@@ -90,6 +94,7 @@ def record(journal: Journal, run: str) -> Recording:
         profile=state.effective["profile"],
         tools=state.effective["tools"],
         passed=[name for name in state.effective["tools"] if not grants(fields, name)],
+        vision=_has_vision(home, started.launch.model),
         replies=_replies(records, state),
         results=[_result(journal, state, call, call.id in secret) for call in state.calls.values() if call.started],
         decisions=[_decision(call) for call in state.calls.values() if _was_decided(call)],
@@ -129,6 +134,13 @@ def read_recording(path: Path) -> Recording:
         raise UsageError(f"{path} is not a recording of version 1. Make it again with `remit eval add`.") from None
 
 
+def _has_vision(home: Home, route: str) -> bool:
+    try:
+        return home.routes.open(route).vision
+    except RemitError:  # The model was a program's own, or is no longer set up here.
+        return False
+
+
 def _replies(records: list[ev.Record], state: RunState) -> list[Reply]:
     replies, turns = [], iter(state.turns)
     for event in (each.event for each in records):
@@ -137,7 +149,7 @@ def _replies(records: list[ev.Record], state: RunState) -> list[Reply]:
         elif isinstance(event, ev.ModelReplied):
             proposed = [call.proposed for call in next(turns).calls] if event.step is None else []
             calls = [(each.tool, each.unparsed or json.dumps(each.arguments)) for each in proposed]
-            replies.append(Reply(step=event.step, text=event.text, calls=calls, finish=event.finish))
+            replies.append(Reply(step=event.step, route=event.route, text=event.text, calls=calls, finish=event.finish))
     return replies
 
 

@@ -32,7 +32,7 @@ class ReplayedModel(NoModel):
     route = "replay"
 
     def __init__(self, recording: Recording, earlier: Sequence[ev.Record]) -> None:
-        self._left = list(recording.replies)
+        self._left, self.vision = list(recording.replies), recording.vision
         for event in (each.event for each in earlier):
             if isinstance(event, ev.ModelReplied | ev.ModelGaveUp) and (reply := self._next(event.step)):
                 self._left.remove(reply)
@@ -48,7 +48,7 @@ class ReplayedModel(NoModel):
         if reply.gave_up is not None:
             raise RunError("model", reply.gave_up, reply.text)
         calls = tuple(Proposal(tool, arguments) for tool, arguments in reply.calls)
-        return Reply(reply.text, calls, reply.finish, usage=ev.Usage(cost_usd=FREE.input))
+        return Reply(reply.text, calls, reply.finish, reply.route, usage=ev.Usage(cost_usd=FREE.input))
 
     def _next(self, step: str | None) -> Any:
         return next((reply for reply in self._left if reply.step == step), None)
@@ -123,8 +123,19 @@ def _difference(place: str, was: dict[str, Any] | None, now: dict[str, Any] | No
     for key in (key for key in was | now if key != "rule"):  # Another rule may well decide the same.
         if not same(was.get(key), now.get(key)):
             rule = f", by the rule {now['rule']}" if now.get("rule") and key in ("status", "asks a person") else ""
-            return f"{about}: `{key}` was {brief(was.get(key))}, and is now {brief(now.get(key))}{rule}."
+            path, old, new = _innermost(key, was.get(key), now.get(key))
+            return f"{about}: `{path}` was {brief(old)}, and is now {brief(new)}{rule}."
     return None
+
+
+def _innermost(path: str, was: Any, now: Any) -> tuple[str, Any, Any]:
+    """The first part in which two values differ."""
+    if isinstance(was, list) and isinstance(now, list):
+        was, now = dict(enumerate(was)), dict(enumerate(now))
+    for key in was | now if isinstance(was, dict) and isinstance(now, dict) else ():
+        if (key in was) != (key in now) or not same(was[key], now[key]):
+            return _innermost(f"{path}.{key}", was.get(key), now.get(key))
+    return path, was, now
 
 
 def _recorded(entries: Sequence[Result] | Sequence[Decision], state: RunState, call: Call) -> Any:

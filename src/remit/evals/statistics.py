@@ -34,7 +34,7 @@ def gain(baseline: Sequence[float], candidate: Sequence[float]) -> Gain:
     """Each is a pass rate for every scenario. With one repeat, `p` is that of McNemar's exact test."""
     changes = [after - before for before, after in zip(baseline, candidate, strict=True)]
     better, worse = sum(each > 0 for each in changes), sum(each < 0 for each in changes)
-    p = stats.binomtest(better, better + worse).pvalue if better + worse else 1
+    p = min(1, 2 * stats.binom.cdf(min(better, worse), better + worse, 0.5))
     # One made-up win and one loss keep a few like results from giving an interval of no width.
     low, high = _t_interval([*changes, 1, -1])
     spread: Interval = {"value": fmean(changes), "low": max(low, -1), "high": min(high, 1)}

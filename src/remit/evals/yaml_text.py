@@ -40,6 +40,10 @@ def parse_yaml(text: str, source: str) -> Any:
         mark = error.problem_mark or error.context_mark
         line = f" at line {mark.line + 1}, column {mark.column + 1}" if mark else ""
         cause = "indent with spaces, and not with tabs" if "\\t" in str(error.problem) else error.problem
+        if found := re.search(r"(^ *|:|-)\xa0", text, re.MULTILINE):
+            cause = (
+                f"{cause}; line {text.count(chr(10), 0, found.end()) + 1} has a no-break space where a space belongs"
+            )
         raise UsageError(f"{source} is not YAML{line}: {cause}. Correct it and try again.") from None
     except RecursionError:
         raise UsageError(f"{source} is nested more than {MAX_DEPTH} levels deep. Flatten it.") from None

@@ -103,7 +103,7 @@ function scenarios(all, labels) {
   const tally = ({ cases, pass_rate }) => (pass_rate ? `${cases.filter((each) => each.passed).length}/${cases.length}` : "?");
   const row = (scenario) => h("details",
     h("summary.line",
-      h("span.clip.name", scenario.id, scenario.split === "held-out" && h("span.muted.small", " held-out")),
+      h("span.clip.name", shown(scenario.id), scenario.split === "held-out" && h("span.muted.small", " held-out")),
       h("div.tracks", labels.map((label) => {
         const rate = scenario[label].pass_rate;
         return track(label, rate && `${label}: ${spread(rate, percent)}`, rate);
