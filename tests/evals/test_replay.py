@@ -50,6 +50,7 @@ def test_a_run_replays_with_no_model_and_no_tool(tmp_path, paid):
     report = evaluate(suite, only=["paid"], model=(model := adder()))
     replayed = remit.Runtime().get(cases(report)["paid"]["run"])
     assert (report["verdict"], replayed.output, model.requests) == ("passed", paid.output, [])
+    assert report["models"] == ["replay"]
     assert (tmp_path / "paid.txt").read_text() == "acme 1200\n"
     assert not (tmp_path / "read.txt").exists()
     assert [wait.closed.by for wait in journal().state(replayed.id).waits.values()] == ["ana (scripted)"]

@@ -15,6 +15,7 @@ from remit.evals.cases import run_case
 from remit.evals.evidence import Evaluation
 from remit.evals.format import MAX_REPEATS, Split
 from remit.evals.records import CaseRecord, EvaluationPlan, Label, Side, Slot
+from remit.evals.replay import ReplayedModel
 from remit.evals.setups import profile_for, require_known_tools, tools_of
 from remit.evals.suite import Suite, load_suite
 from remit.profiles.profile import Profile, fields_of
@@ -87,6 +88,8 @@ def plan_for(home: Home, suite: Suite, choices: Choices) -> EvaluationPlan:
     if not (chosen := [each for each in chosen if not choices.only or each.id in choices.only]):
         raise UsageError(f"No scenario of {suite.path} is in the {choices.split} split. Give some `split: held-out`.")
     repeats, sides = fields.repeats if choices.repeats is None else choices.repeats, _sides(home, suite, choices)
+    if all(each.replay for each in chosen):
+        sides = [side.model_copy(update={"model": ReplayedModel.route}) for side in sides]
     if not (1 <= repeats <= MAX_REPEATS and 1 <= choices.parallel <= MAX_PARALLEL):
         raise UsageError(f"Ask for 1 to {MAX_REPEATS} repeats, and for 1 to {MAX_PARALLEL} cases at once.")
     if len(chosen) * len(sides) * repeats > MAX_CASES:
