@@ -17,7 +17,7 @@ test: .venv/dev-ready
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 -m "not ($(FULL))"
 
 test-full: .venv/dev-ready
-	$(BIN)/pytest -m "$(MARK)"
+	$(BIN)/pytest --numprocesses 2 -m "$(MARK)"
 
 check: .venv/dev-ready
 	$(BIN)/ruff check .
@@ -32,6 +32,7 @@ docs: .venv/dev-ready
 soak: .venv/dev-ready
 	$(BIN)/python tests/durability/crashes.py every-boundary
 	$(BIN)/python tests/durability/crashes.py random 1000
+	$(BIN)/python tests/durability/mission_crashes.py 1
 	$(BIN)/python tests/chaos.py 200
 
 # ARGS go to every server and worker, as in ARGS="--profile clerk.json --model openai/gpt-5".

@@ -12,11 +12,13 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import psycopg
+from outside import installing
 from support import ROOT, eventually
 
 _PACKAGES = {"postgres": "postgresql", "temporal": "temporalio-cli", "weed": "seaweedfs"}
 
 
+@installing()
 def program(name):
     """From PATH or Debian's folder if it is there, and otherwise from conda-forge."""
     installed = ROOT / f".venv-{_PACKAGES[name]}"

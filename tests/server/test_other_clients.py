@@ -40,6 +40,12 @@ def test_schemathesis_finds_no_server_error(serve, ledger, home, tmp_path):
     (home / "config.toml").write_text("[server]\nrequests_per_minute = 1000000")
     sign_in = serve(remit.Agent(tools=[ledger.add], model=ScriptedModel(*["Hi."] * 9999)))
     admin = sign_in("root", "admin")
+    run = admin.say()
+    # Half of the requests name real objects, and so get past the 404.
+    known = {"run": run["id"], "thread": run["thread"]}
+    config = "".join(f'dictionaries.{name}.values = ["{value}"]\n' for name, value in known.items())
+    config += "".join(f'parameters."path.{name}" = {{dictionary = "{name}", probability = 0.5}}\n' for name in known)
+    (tmp_path / "schemathesis.toml").write_text(config)
     command = [python_tool("schemathesis", "4.32.5"), "run", f"{sign_in.url}/openapi.json", "--seed", "1"]
     command += ["-H", f"Authorization: Bearer {admin.token}", "--checks", "not_a_server_error", "--max-examples", "15"]
     # These two could withdraw the token in use, after which every answer would be a 401.
@@ -49,8 +55,8 @@ def test_schemathesis_finds_no_server_error(serve, ledger, home, tmp_path):
         "--suppress-health-check",
         "all",
         "--exclude-operation-id-regex",
-        "rotate_key|revoke_key",
+        "rotate_token|revoke_token",
     ]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout[-6000:] + done.stderr
-    assert admin.ok("GET", "/v1/runs")
+    assert admin.ok("GET", "/v1/runs"), "the token lasted to the end"

@@ -17,9 +17,15 @@ Never guess what a tool can tell you. Never repeat a call whose result you have.
 Tools:
 """
 
-# Shown as past turns, which small models follow far better than a description.
+# Shown as past turns, which small models follow far better than a description. This one looks like a real turn
+# with an input, or the smallest models guess at the file's content about as often as they read it.
 _EXAMPLES = {
-    "read": ("Who wrote memo.txt?", {"path": "memo.txt"}, "Memo\nBy: Accounts team", "The Accounts team wrote it."),
+    "read": (
+        'Who wrote memo.txt?\n\n(In your working folder: "memo.txt")',
+        {"path": "memo.txt"},
+        "Memo\nBy: Accounts team",
+        "The Accounts team wrote it.",
+    ),
 }
 
 
