@@ -1,6 +1,5 @@
 """Locks on folders. The kernel releases them when their process dies, which is how orphans are recognised."""
 
-import fcntl
 import os
 from pathlib import Path
 
@@ -9,6 +8,8 @@ class FolderLock:
     """Raises BlockingIOError if the folder is held and `wait` is false."""
 
     def __init__(self, folder: Path, *, shared: bool = False, wait: bool = True) -> None:
+        import fcntl  # Here, since a run with no sandbox must work without it.
+
         self._descriptor: int | None = os.open(folder, os.O_RDONLY)
         try:
             fcntl.flock(self._descriptor, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | (0 if wait else fcntl.LOCK_NB))

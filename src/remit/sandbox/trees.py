@@ -20,7 +20,6 @@ Skip = Callable[[str, bool], bool]
 FOLDER: Entry = ("folder", "")
 MAX_DEPTH = 128
 _KINDS = (stat.S_IFREG, stat.S_IFDIR, stat.S_IFLNK)
-_AS_FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 # A file changed this recently could change again without its timestamps moving.
 _SETTLE_NS = 50_000_000
 
@@ -45,13 +44,13 @@ def walk(root: Path, skip: Skip | None = None) -> Iterator[tuple[str, int, str, 
                     if kind in _KINDS and not (skip and skip(path, kind == stat.S_IFDIR)):
                         yield path, folder, name, status
                         if kind == stat.S_IFDIR:
-                            yield from descend(os.open(name, _AS_FOLDER, dir_fd=folder), f"{path}/", depth + 1)
+                            yield from descend(_open_folder(name, folder), f"{path}/", depth + 1)
                 except FileNotFoundError:
                     continue
         finally:
             os.close(folder)
 
-    return descend(os.open(root, _AS_FOLDER), "", 0)
+    return descend(_open_folder(root), "", 0)
 
 
 def open_file(folder: int | None, name: str) -> IO[bytes]:
@@ -65,9 +64,9 @@ def open_file(folder: int | None, name: str) -> IO[bytes]:
 def open_inside(root: Path, path: str) -> IO[bytes]:
     *parents, name = path.split("/")
     with ExitStack() as opened:
-        opened.callback(os.close, folder := os.open(root, _AS_FOLDER))
+        opened.callback(os.close, folder := _open_folder(root))
         for parent in parents:
-            opened.callback(os.close, folder := os.open(parent, _AS_FOLDER, dir_fd=folder))
+            opened.callback(os.close, folder := _open_folder(parent, folder))
         return open_file(folder, name)
 
 
@@ -119,3 +118,7 @@ def leads_out(path: str, target: str) -> bool:
     parts = [part for part in target.split("/") if part not in ("", ".")]
     climbs = next((place for place, part in enumerate(parts) if part != ".."), len(parts))
     return target.startswith("/") or climbs > path.count("/") or ".." in parts[climbs:]
+
+
+def _open_folder(name: str | Path, inside: int | None = None) -> int:
+    return os.open(name, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=inside)
