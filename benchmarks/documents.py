@@ -16,7 +16,7 @@ from pathlib import Path
 import psutil
 from _layouts import document
 
-LABELLED = Path(os.environ.get("DOCUMENTS", Path(__file__).parents[2] / "shared/data/documents"))
+LABELLED = Path(os.environ["DOCUMENTS"]) if os.environ.get("DOCUMENTS") else None
 ENOUGH = 0.75
 
 
@@ -81,7 +81,7 @@ def generated(name: str, seeds: range, scan_every: int) -> bool:
 
 def main(parts: list[str]) -> int:
     passed = []
-    if "labelled" in parts and LABELLED.is_dir():
+    if "labelled" in parts and LABELLED:
         passed.append(
             score("labelled files", LABELLED / "files", json.loads((LABELLED / "expected.json").read_bytes()))
         )
