@@ -60,5 +60,6 @@ def types_of(options: list[dict[str, Any]]) -> set[str]:
     return {name for names in declared for name in ([names] if isinstance(names, str) else names)}
 
 
-def _member(options: list[dict[str, Any]], key: str) -> dict[str, Any]:
-    return {"anyOf": [option.get("properties", {}).get(key, option.get("additionalProperties")) for option in options]}
+def _member(options: list[dict[str, Any]], key: str) -> Any:
+    members = [option.get("properties", {}).get(key, option.get("additionalProperties")) for option in options]
+    return members[0] if len(members) == 1 else {"anyOf": members}

@@ -66,8 +66,7 @@ class Policy:
             raise PolicyError(*(f"{self._label(name)}: {mistake}" for name, mistake in mistakes.items()))
 
     def decide(self, user: str, traits: dict[str, Any], profile: str, tool: str, context: dict[str, Any]) -> Verdict:
-        person = {"uid": {"type": "User", "id": user}, "attrs": to_cedar(traits, {}, {}), "parents": []}
-        entities = json.dumps([person]) if traits else _NO_ENTITIES
+        entities = _person(user, traits) if traits else _NO_ENTITIES
         request = {
             "principal": {"type": "User", "id": user},
             "action": {"type": "Action", "id": tool},
@@ -94,6 +93,10 @@ class Policy:
 
     def _label(self, name: str) -> str:
         return f"policy.{self._annotations(name).get('id') or name}"
+
+
+def _person(user: str, traits: dict[str, Any]) -> str:
+    return json.dumps([{"uid": {"type": "User", "id": user}, "attrs": to_cedar(traits, {}, {}), "parents": []}])
 
 
 def _policy_set(rules: dict[str, Any]) -> cedarpy.PolicySet:
