@@ -8,18 +8,18 @@ from sqlalchemy import Connection, func, select
 
 from remit.core.errors import UsageError
 from remit.core.ids import iso_time, now_ms
+from remit.core.money import DOLLARS
 from remit.journal.charges import WHOLE_TENANT, caps_of, dollars, month_of, nanodollars
 from remit.journal.database import Database
 from remit.journal.schema import balances, caps, charges
 
 Grouping = Literal["user", "model", "run", "token", "day"]
-USD = r"^[0-9]{1,9}(\.[0-9]{1,9})?$"
 _MAX_ROWS = 1000
 _DAY_MS = 86_400_000
 
 
 def check_usd(usd: str | None) -> None:
-    if usd is not None and not re.fullmatch(USD, usd):
+    if usd is not None and not re.fullmatch(DOLLARS, usd):
         raise UsageError(f"{usd!r} is not an amount of dollars. Write it like 25 or 0.50.")
 
 

@@ -80,7 +80,7 @@ def print_record(found: Json) -> None:
 
 
 def _print_failures(report: Json, labels: list[str]) -> None:
-    from remit.evals.junit import why_it_failed
+    from remit.evals.report import why_it_failed
 
     lines = []
     for scenario, label in ((scenario, label) for scenario in report["scenarios"] for label in labels):

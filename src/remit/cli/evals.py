@@ -63,7 +63,6 @@ def run(
 
 def resume(home: "Home", evaluation: str, as_json: bool) -> NoReturn:
     """For `remit resume`."""
-    _home()
     from remit.evals import running
 
     if home.journal.run(evaluation).status == "running":
@@ -208,7 +207,9 @@ def _home() -> "Home":
 
 
 def _dollars(text: str | None, option: str) -> Decimal | None:
-    if text is not None and not re.fullmatch(r"[0-9]{1,9}(\.[0-9]{1,9})?", text):
+    from remit.core.money import DOLLARS
+
+    if text is not None and not re.fullmatch(DOLLARS, text):
         raise UsageError(f"{option} is {text!r:.40}. Give dollars as a decimal, like 0.50.")
     return None if text is None else Decimal(text)
 

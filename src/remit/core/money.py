@@ -5,6 +5,7 @@ from decimal import Decimal
 
 from remit.core.events import Usage
 
+DOLLARS = r"^[0-9]{1,9}(\.[0-9]{1,9})?$"  # An amount as a user writes it.
 _MILLION = 1_000_000
 
 

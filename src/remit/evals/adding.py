@@ -9,9 +9,8 @@ import yaml
 
 from remit.core.errors import ConflictError, UsageError
 from remit.evals.format import parse_suite
-from remit.evals.junit import why_it_failed
 from remit.evals.recording import record
-from remit.evals.report import report_of
+from remit.evals.report import report_of, why_it_failed
 from remit.evals.running import Choices, evaluate
 from remit.evals.suite import Suite, load_suite
 from remit.evals.yaml_text import parse_yaml, with_scenario

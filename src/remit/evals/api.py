@@ -8,8 +8,7 @@ from remit.core.messages import Model
 from remit.core.threads import run_blocking
 from remit.evals import running
 from remit.evals.format import Split
-from remit.evals.junit import why_it_failed
-from remit.evals.report import report_of
+from remit.evals.report import report_of, why_it_failed
 from remit.evals.suite import load_suite
 from remit.profiles.references import ProfileRef
 from remit.runtime.home import StrPath

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Field, ValidationError, model_validator
 
 from remit.core.errors import Boundary, UsageError
+from remit.core.money import DOLLARS
 from remit.gate.validate import Validator
 from remit.profiles.format import OpenMap, Section
 from remit.profiles.mistakes import list_mistakes
@@ -16,7 +17,7 @@ MAX_REPEATS = 100
 
 Split = Literal["development", "held-out"]
 Text = Annotated[str, Field(pattern=r"\S")]
-Dollars = Annotated[str, Field(pattern=r"^[0-9]{1,9}(\.[0-9]{1,9})?$")] | Annotated[float, Field(ge=0, lt=1e9)]
+Dollars = Annotated[str, Field(pattern=DOLLARS)] | Annotated[float, Field(ge=0, lt=1e9)]
 
 _ABOUT_A_VALUE = {"equals", "contains", "lacks", "json_schema", "sum", "judge"}
 _ABOUT_THE_RUN = {"asked", "called", "not_called", "python"}

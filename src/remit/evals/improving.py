@@ -10,9 +10,8 @@ from typing import Any
 from remit.core.canonical import parse_strict
 from remit.core.errors import RunError, UsageError
 from remit.evals.evidence import Evaluation
-from remit.evals.junit import why_it_failed
 from remit.evals.once import ask_once
-from remit.evals.report import report_of
+from remit.evals.report import report_of, why_it_failed
 from remit.evals.running import Choices, Progress, baseline_of, evaluate, plan_for
 from remit.evals.setups import profile_for
 from remit.evals.suite import Suite

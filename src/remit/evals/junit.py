@@ -6,15 +6,10 @@ from typing import Any
 from xml.etree import ElementTree
 
 from remit.core.errors import UsageError
+from remit.evals.report import why_it_failed
 
 Json = dict[str, Any]
 _NOT_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
-
-
-def why_it_failed(case: Json) -> list[str]:
-    if case["passed"] is None:
-        return [case["failure"]["message"]]
-    return [f"{check['name']}: {check['detail']}" for check in case["checks"] if not check["passed"]]
 
 
 def write_junit(report: Json, path: Path) -> None:

@@ -64,6 +64,12 @@ def list_evaluations(journal: Journal, limit: int, tenant: str | None = None) ->
     return [heading_of(Evaluation(journal, row.id)) for row in rows if not row.erased]
 
 
+def why_it_failed(case: Json) -> list[str]:
+    if case["passed"] is None:
+        return [case["failure"]["message"]]
+    return [f"{check['name']}: {check['detail']}" for check in case["checks"] if not check["passed"]]
+
+
 def _results(arms: Sequence[Arm], ids: Sequence[str]) -> Json:
     from remit.evals import statistics
 

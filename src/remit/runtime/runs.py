@@ -122,9 +122,9 @@ async def _cancel(home: Home, run: str, by: str) -> None:
             await end_unattended(home, run, ev.RunEnded(status="cancelled"))
         except RunBusyError:
             await asyncio.sleep(0.05)
-    if home.journal.run(run).kind == "mission":
+    if (kind := home.journal.run(run).kind) == "mission":
         await cancel_steps(home, run, by)
-    elif home.journal.run(run).kind == "evaluation":
+    elif kind == "evaluation":
         await cancel_steps(home, run, by, link="request")
 
 

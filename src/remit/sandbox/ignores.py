@@ -2,16 +2,19 @@
 
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from remit.core.patterns import git_patterns
 from remit.sandbox.trees import open_inside
+
+if TYPE_CHECKING:
+    from pathspec import GitIgnoreSpec
 
 
 class Ignores:
     def __init__(self, lines: dict[str, list[str]] | None = None) -> None:
         self.lines = lines or {}  # By the folder that holds them: empty for the top, or ending in a slash.
-        self._specs: dict[str, Any] = {}
+        self._specs: dict[str, GitIgnoreSpec] = {}
 
     def read(self, root: Path, folder: str, prefix: str = "") -> None:
         """Take in the rules of `root/folder`, which is known as `prefix + folder`."""
@@ -33,7 +36,7 @@ class Ignores:
                     self._specs[folder] = git_patterns(self.lines[folder])
                 verdict = self._specs[folder].check_file(path[end + 1 :] + "/" * is_folder).include
                 if verdict is not None:
-                    return bool(verdict)
+                    return verdict
         return False
 
 

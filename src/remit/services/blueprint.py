@@ -11,10 +11,10 @@ from pydantic import BaseModel, ConfigDict, TypeAdapter
 
 from remit.api.program import Program
 from remit.core.errors import NotFoundError, UsageError
+from remit.core.money import DOLLARS
 from remit.runtime.start import DEFAULT_TENANT
 from remit.tools.files import load_names
 
-DOLLARS = r"^[0-9]{1,9}(\.[0-9]{1,9})?$"
 ADDRESS = r"0x[0-9a-fA-F]{40}"
 _NAME = r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}"
 

@@ -9,7 +9,8 @@ import aiohttp
 from pydantic import Field
 
 from remit.core.errors import OutcomeUnknownError, ToolError, UsageError, needs_extra
-from remit.services.blueprint import ADDRESS, DOLLARS, Asset, require
+from remit.core.money import DOLLARS
+from remit.services.blueprint import ADDRESS, Asset, require
 from remit.tools.context import Context
 from remit.tools.functions import FunctionTool
 

@@ -9,6 +9,7 @@ from pydantic import Field, ValidationError
 
 from remit.core.canonical import check_strict, parse_strict
 from remit.core.errors import UsageError
+from remit.core.money import DOLLARS
 from remit.profiles.format import Approvals, OpenMap, Section
 from remit.profiles.mistakes import list_mistakes
 from remit.profiles.profile import read_text_file
@@ -17,7 +18,7 @@ from remit.runtime.home import Home, StrPath
 from remit.runtime.timing import Timing
 
 MAX_STEPS = 200
-Dollars = Annotated[str, Field(pattern=r"^[0-9]{1,9}(\.[0-9]{1,9})?$")]
+Dollars = Annotated[str, Field(pattern=DOLLARS)]
 
 
 class Step(Section):

@@ -11,6 +11,7 @@ from remit.app.identity import USUAL_SCOPES, Identity, Role, Scope
 from remit.app.service import Service
 from remit.app.tokens import DEFAULT_DAYS, MAX_DAYS
 from remit.core.errors import ForbiddenError
+from remit.core.money import DOLLARS
 from remit.core.threads import in_thread
 from remit.journal.charges import WHOLE_TENANT
 from remit.server.access import Access
@@ -18,7 +19,7 @@ from remit.server.routes.chat import Body
 
 
 class Cap(Body):
-    monthly_usd: Annotated[str, Field(pattern=billing.USD)] | None = None
+    monthly_usd: Annotated[str, Field(pattern=DOLLARS)] | None = None
 
 
 class NewToken(Cap):
