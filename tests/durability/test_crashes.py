@@ -15,9 +15,8 @@ def test_kill_9_repeats_no_effect_and_loses_no_event(arguments, at_least):
     assert int(done.stdout.split()[0]) >= at_least
 
 
-@pytest.mark.parametrize(("every", "at_least"), [pytest.param(3, 26, marks=pytest.mark.crash), (29, 3)])
+@pytest.mark.parametrize(("every", "at_least"), [pytest.param(1, 80, marks=pytest.mark.crash), (17, 4)])
 def test_a_mission_survives_kill_9_at_every_step(every, at_least):
-    """`make soak` leaves out no boundary."""
     command = [sys.executable, Path(__file__).with_name("mission_crashes.py"), str(every)]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
