@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import socket
 import subprocess
 import sys
 import tempfile
@@ -25,8 +26,10 @@ STEPS = 1000
 @contextmanager
 def served():
     command = [Path(sys.executable).with_name("remit"), "serve", "--port", "0", "--model", "openai/never-asked"]
-    env = {"REMIT_HOME": os.environ["REMIT_HOME"], "OPENAI_BASE_URL": "http://127.0.0.1:9", "OPENAI_API_KEY": "unused"}
-    with subprocess.Popen(command, env=env, stderr=subprocess.PIPE, text=True) as server:
+    model = socket.create_server(("127.0.0.1", 0))
+    url = f"http://127.0.0.1:{model.getsockname()[1]}"
+    env = {"REMIT_HOME": os.environ["REMIT_HOME"], "OPENAI_BASE_URL": url, "OPENAI_API_KEY": "unused"}
+    with model, subprocess.Popen(command, env=env, stderr=subprocess.PIPE, text=True) as server:
         try:
             yield server.stderr.readline().split()[-1]
         finally:
