@@ -126,6 +126,14 @@ def _answer_calls(listener: int, rules: dict[str, Any]) -> None:
         _libc.ioctl(listener, ctypes.c_ulong(_ANSWER), struct.pack("QqiI", ticket, 0, -failure, 0))
 
 
+def _kill(child: int) -> None:
+    """When the host dies the guest also ends by itself, and may be gone by now. Its processes must still be ended."""
+    try:  # noqa: SIM105
+        os.kill(child, signal.SIGKILL)
+    except ProcessLookupError:
+        pass
+
+
 def _end_descendants() -> None:
     """Orphans become this process's children, so killing children until none is left gets them all."""
     while True:
@@ -157,7 +165,7 @@ def main(rules: dict[str, Any] | None, program: list[str]) -> None:
             there.sendmsg([b"."], [(socket.SOL_SOCKET, socket.SCM_RIGHTS, struct.pack("i", _confine(rules)))])
         os.execv(program[0], program)
     there.close()
-    signal.signal(signal.SIGTERM, lambda *_: os.kill(child, signal.SIGKILL))
+    signal.signal(signal.SIGTERM, lambda *_: _kill(child))
     if linux:
         _call("prctl", _PR_SET_PDEATHSIG, signal.SIGTERM, 0, 0, 0)
     for _, _, sent in here.recvmsg(1, 64)[1]:
