@@ -10,6 +10,7 @@ from remit.models.relay import Relayed
 from remit.profiles.profile import amended
 from remit.runtime.harnesses.harness import file_call, in_folder
 from remit.runtime.receipts import receipt_for
+from remit.sandbox import backends
 from remit.testing import ScriptedModel
 
 
@@ -43,12 +44,18 @@ def test_a_harnesss_paths_are_judged_as_remits_own():
     assert (in_folder("ls", "/workspace"), in_folder("ls", "/workspace/a b")) == ("ls", "cd 'a b' && ls")
 
 
-def test_what_keeps_a_harness_from_running_is_named(shell, server, monkeypatch, tmp_path):
+def test_what_keeps_a_harness_from_running_is_named(shell, server):
     for model in ("openai/m", "local", ScriptedModel()):
         with pytest.raises(remit.UsageError, match=r"cannot speak to the model .* anthropic/<model>"):
             remit.Agent(harness="claude-code", model=model).run("Go.")
     with pytest.raises(remit.UsageError, match="only in a bubblewrap sandbox"):
         remit.Agent(harness="codex", model="openai/m", sandbox="none").run("Go.")
+    assert shell.json("runs") == []
+
+
+def test_a_missing_harness_names_its_install_command(shell, server, monkeypatch, tmp_path):
+    if obstacle := backends.obstacle("bubblewrap"):
+        pytest.skip(obstacle)
     (tmp_path / "bwrap").symlink_to(shutil.which("bwrap"))
     monkeypatch.setenv("PATH", str(tmp_path))
     assert "npm install --global @openai/codex" in shell("sandbox", "create", "--harness", "codex", exit=2).stderr

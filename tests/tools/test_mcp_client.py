@@ -9,6 +9,7 @@ from support import calls, journal, says, statuses
 
 import remit
 from remit.api.runtime import home_of
+from remit.sandbox import backends
 from remit.testing import ScriptedModel, call
 
 TOKEN = "a-token-of-the-notes-server"
@@ -52,7 +53,8 @@ def test_a_stdio_server_is_confined_shares_the_files_and_keeps_its_secret(notes,
     search = call("bash", command="cat notes.txt; cat /proc/*/environ 2>/dev/null | grep -ac API_TOKEN")
     replies = [use("save", text="kept"), use("look", text=str(private)), search, use("picture"), use("refuse"), "Done."]
     run = notes.agent(*replies, env={"API_TOKEN": {"kind": "secret-ref", "key": "NOTES"}}).run("Go.")
-    assert json.loads(run.calls[1].result) == {"token": "[secret:NOTES]", "sees": False}
+    on_landlock = bool(backends.obstacle("bubblewrap"))  # It cannot hide that a file exists.
+    assert json.loads(run.calls[1].result) == {"token": "[secret:NOTES]", "sees": on_landlock, "reads": False}
     assert run.calls[2].result["stdout"] == "kept0\n"
     assert run.summary()["artifacts"][0]["name"].endswith(".png")
     assert (run.calls[4].status, run.calls[4].boundary) == ("failed", "external")

@@ -7,6 +7,14 @@ import time
 from pathlib import Path
 
 
+def can_read(path):
+    try:
+        os.close(os.open(path, os.O_RDONLY))
+    except OSError:
+        return False
+    return True
+
+
 def run(name, arguments):
     if name == "save":
         with open("notes.txt", "a") as notes:
@@ -17,7 +25,8 @@ def run(name, arguments):
         time.sleep(3600)
     if name == "picture":
         return {"content": [{"type": "image", "mimeType": "image/png", "data": "iVBORw0KGgo="}]}
-    told = {"token": os.environ.get("API_TOKEN"), "sees": os.path.exists(arguments.get("text", ""))}
+    path = arguments.get("text", "")
+    told = {"token": os.environ.get("API_TOKEN"), "sees": os.path.exists(path), "reads": can_read(path)}
     return {"content": [{"type": "text", "text": json.dumps(told)}], "isError": name == "refuse"}
 
 
