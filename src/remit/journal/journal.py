@@ -1,6 +1,7 @@
 """The journal: where runs are kept, and how they are looked up."""
 
 import json
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,9 @@ from remit.journal.schema import events, missions, runs, seals, waits
 _RUN = select(runs).where(runs.c.id == bindparam("run"))
 _LINKS = select(*(events.c[name] for name in Link._fields)).order_by(events.c.seq)
 _LINKS = _LINKS.where(events.c.run == bindparam("run"), events.c.seq > bindparam("after"))
+_LINKS_OF_MANY = select(events.c.run, *_LINKS.selected_columns).order_by(events.c.run, events.c.seq)
+_LINKS_OF_MANY = _LINKS_OF_MANY.where(events.c.run.in_(bindparam("runs", expanding=True)))
+_RUNS_A_QUERY = 50
 
 
 class ErasedError(NotFoundError):
@@ -93,6 +97,14 @@ class Journal:
 
     def state(self, run: str) -> RunState:
         return RunState.fold(run, self.records(run))
+
+    def states(self, ids: list[str]) -> Iterator[RunState]:
+        """Of runs that exist. Many are read in one query, since each query is a trip to the server."""
+        for first in range(0, len(ids), _RUNS_A_QUERY):
+            links: dict[str, list[Link]] = {run: [] for run in ids[first : first + _RUNS_A_QUERY]}
+            for row in self._rows(_LINKS_OF_MANY, runs=list(links)):
+                links[row.run].append(Link._make(row[1:]))
+            yield from (RunState.fold(run, decode_all(run, found)) for run, found in links.items())
 
     def latest_seal(self, run: str) -> Row[Any] | None:
         rows = self._rows(select(seals).where(seals.c.run == run).order_by(seals.c.seq.desc()).limit(1))

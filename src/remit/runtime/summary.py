@@ -80,7 +80,7 @@ def describe_wait(state: RunState, wait: Wait) -> dict[str, Any]:
 
 def pending_waits(journal: Journal, tenant: str | None = None) -> list[dict[str, Any]]:
     """Everything that waits for a person, oldest first."""
-    states = map(journal.state, journal.runs_with_pending_waits(tenant))
+    states = journal.states(journal.runs_with_pending_waits(tenant))
     return [
         describe_wait(state, wait) for state in states for wait in state.open_waits.values() if not wait.opened.subagent
     ]
