@@ -167,10 +167,13 @@ def test_a_locked_database_is_a_clear_error_and_no_effect(ledger, home, monkeypa
 
 
 def test_a_full_disk_is_a_clear_error_and_no_unrecorded_effect(ledger):
-    def no_more_pages(connection, *_):
-        connection.execute("PRAGMA max_page_count = 1")  # SQLite raises this to the present size.
+    with journal().database.read() as connection:
+        room = connection.exec_driver_sql("PRAGMA page_count").scalar() + 8
 
-    event.listen(journal().database._engine, "checkout", no_more_pages)
+    def few_more_pages(connection, *_):
+        connection.execute(f"PRAGMA max_page_count = {room}")
+
+    event.listen(journal().database._engine, "checkout", few_more_pages)
     replies = [call("pay", to="a", cents=n) for n in range(40)]
     with pytest.raises(remit.StorageError, match="Free some disk space"):
         ledger.agent(*replies, profile=allowing("pay")).run("Go.")

@@ -4,30 +4,39 @@ import hashlib
 import json
 import math
 from collections import Counter
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import rfc8785
+from pydantic_core import PydanticSerializationError, from_json, to_json
+
+Json = TypeVar("Json")
 
 MAX_DEPTH = 64
 MAX_SAFE_INTEGER = 2**53 - 1
 
 
 def canonical(value: Any) -> bytes:
-    if _is_simple(value):
-        return _SORTED.encode(value).encode()
-    return rfc8785.dumps(value)
+    try:
+        return to_json(_sorted(value))
+    except (TypeError, PydanticSerializationError):
+        return rfc8785.dumps(value)
 
 
-def _is_simple(value: Any) -> bool:
-    """Whether plain sorted JSON is the RFC 8785 form. The two differ on floats and on the order of non-ASCII keys."""
+def _sorted(value: Any) -> Any:
+    """Raises TypeError where sorted JSON may not be the RFC 8785 form, as with floats and non-ASCII keys."""
     kind = type(value)
-    if kind is dict:
-        return all(type(key) is str and key.isascii() and _is_simple(item) for key, item in value.items())
+    if kind is str or kind is bool or value is None or (kind is int and abs(value) <= MAX_SAFE_INTEGER):
+        return value
+    if kind is dict and "".join(value).isascii():
+        return {key: _sorted(value[key]) for key in sorted(value)}
     if kind is list:
-        return all(map(_is_simple, value))
-    if kind is str:
-        return bool(value.isascii())
-    return kind is bool or value is None or (kind is int and abs(value) <= MAX_SAFE_INTEGER)
+        return [_sorted(item) for item in value]
+    raise TypeError(kind)
+
+
+def copy_of(value: Json) -> Json:
+    """A deep copy of an I-JSON value."""
+    return cast(Json, from_json(to_json(value)))
 
 
 def digest_bytes(data: bytes) -> str:
@@ -90,4 +99,3 @@ def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 _DECODER = json.JSONDecoder(object_pairs_hook=_unique_keys)
-_SORTED = json.JSONEncoder(ensure_ascii=False, sort_keys=True, separators=(",", ":"))

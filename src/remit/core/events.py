@@ -3,9 +3,8 @@
 Bodies are stored without their default values, so a default must never change.
 """
 
-from dataclasses import dataclass
 from decimal import Decimal
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field, PlainSerializer
 
@@ -465,8 +464,7 @@ class WorkspaceCleaned(Event):
     reason: Literal["ended", "idle", "discarded"]
 
 
-@dataclass(frozen=True, slots=True)
-class Record:
+class Record(NamedTuple):
     """An event in its place in a run."""
 
     seq: int

@@ -45,7 +45,10 @@ class Price:
         return plain(millionths / _MILLION + self.request)
 
     def _for_prompt(self, tokens: int) -> "Price":
-        return next((price for start, price in reversed(self.tiers) if tokens > start), self)
+        for start, price in reversed(self.tiers):
+            if tokens > start:
+                return price
+        return self
 
 
 FREE = Price(Decimal(0), Decimal(0), Decimal(0), Decimal(0), Decimal(0))

@@ -21,7 +21,7 @@ class Masker:
             self._names = dict(sorted(found.items(), key=lambda entry: -len(entry[0])))
 
     def finds(self, text: str) -> bool:
-        return any(secret in text for secret in self._names)
+        return any(map(text.__contains__, self._names))
 
     def mask(self, value: Any) -> Any:
         """Mask every string in a JSON value."""

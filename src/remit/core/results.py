@@ -9,6 +9,8 @@ from pydantic_core import to_jsonable_python
 
 from remit.core.canonical import MAX_DEPTH, MAX_SAFE_INTEGER, clean_text
 
+_READABLE = json.JSONEncoder(ensure_ascii=False)
+
 
 def jsonable(value: Any) -> Any:
     return _convert(value, ())
@@ -16,7 +18,7 @@ def jsonable(value: Any) -> Any:
 
 def as_text(value: Any) -> str:
     """A JSON value as a model or a person reads it."""
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return value if isinstance(value, str) else _READABLE.encode(value)
 
 
 def describe_error(error: BaseException) -> str:

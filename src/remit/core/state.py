@@ -9,7 +9,16 @@ from decimal import Decimal
 from typing import Any
 
 from remit.core import events as ev
-from remit.core.transitions import CALL_MOVES, ENDED, WAIT_OUTCOMES, CallStatus, RunStatus, require, run_accepts
+from remit.core.transitions import (
+    CALL_MOVES,
+    ENDED,
+    WAIT_OUTCOMES,
+    CallStatus,
+    IllegalTransitionError,
+    RunStatus,
+    require,
+    run_accepts,
+)
 from remit.core.trust import Trust
 
 
@@ -43,18 +52,12 @@ class Call:
     trust: Trust = "control"
     boundary: str | None = None  # Where it failed, if it ran and did.
     edited_into: "Call | None" = None
+    id: str = field(init=False)
+    tool: str = field(init=False)
+    arguments: dict[str, Any] = field(init=False)
 
-    @property
-    def id(self) -> str:
-        return self.proposed.call
-
-    @property
-    def tool(self) -> str:
-        return self.proposed.tool
-
-    @property
-    def arguments(self) -> dict[str, Any]:
-        return self.proposed.arguments
+    def __post_init__(self) -> None:
+        self.id, self.tool, self.arguments = self.proposed.call, self.proposed.tool, self.proposed.arguments
 
     @property
     def final(self) -> "Call":
@@ -135,18 +138,20 @@ class RunState:
 
     def apply(self, record: ev.Record) -> None:
         """Take the next event, or raise IllegalTransitionError and stay as before."""
-        event = record.event
-        require(record.seq == self.seq + 1, f"event {record.seq} does not follow event {self.seq}")
-        require(run_accepts(self.status, event.type), f"a {self.status} run cannot take {event.type}")
-        was_running = self.status == "running"
-        if handler := _HANDLERS.get(type(event)):
-            handler(self, event, record.at)
-        self.seq = record.seq
-        if isinstance(event, ev.RunResumed):
-            self._last_active_at = record.at
-        elif was_running and not _from_outside(event):
-            self.active_ms += max(0, record.at - self._last_active_at)
-            self._last_active_at = record.at
+        seq, at, event = record
+        kind, status = type(event), self.status
+        if seq != self.seq + 1:
+            raise IllegalTransitionError(f"event {seq} does not follow event {self.seq}")
+        if not run_accepts(status, kind.type):
+            raise IllegalTransitionError(f"a {status} run cannot take {kind.type}")
+        if handler := _HANDLERS.get(kind):
+            handler(self, event, at)
+        self.seq = seq
+        if kind is ev.RunResumed:
+            self._last_active_at = at
+        elif status == "running" and not _from_outside(event):
+            self.active_ms += max(0, at - self._last_active_at)
+            self._last_active_at = at
 
     def _resumed(self, event: ev.RunResumed, at: int) -> None:
         self.status = "running"
@@ -340,7 +345,10 @@ class RunState:
             self.turns[-1].contained_work = True
 
     def wait_on(self, call: Call) -> Wait | None:
-        return next((wait for wait in self.open_waits.values() if wait.opened.call == call.id), None)
+        for wait in self.open_waits.values():
+            if wait.opened.call == call.id:
+                return wait
+        return None
 
     def _call(self, call: str) -> Call:
         require(call in self.calls, f"{call} was never proposed")
@@ -355,11 +363,10 @@ class RunState:
 
 def _from_outside(event: ev.Event) -> bool:
     """Whether a person appended this, in which case the time before it was not the run's."""
-    if isinstance(event, ev.CallProposed):
-        return event.replaces is not None
-    return isinstance(event, (ev.WaitClosed, ev.CancelRequested, ev.MissionHeld, ev.RunRestored))
+    return type(event) in _BY_PEOPLE or (type(event) is ev.CallProposed and event.replaces is not None)
 
 
+_BY_PEOPLE = frozenset({ev.WaitClosed, ev.CancelRequested, ev.MissionHeld, ev.RunRestored})
 _HANDLERS: dict[type[ev.Event], Any] = {
     ev.RunResumed: RunState._resumed,
     ev.RunPaused: RunState._paused,

@@ -61,7 +61,7 @@ class ToolSpec:
         return digest(self.definition())
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Invocation:
     """What the executor tells a tool about the call that it is running."""
 
@@ -86,7 +86,7 @@ class Reconciled:
     result: Any = None
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Labelled:
     """A result whose labels depend on where its content came from, and not on the tool."""
 

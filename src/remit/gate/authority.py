@@ -5,9 +5,11 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from remit.core.errors import UsageError
-from remit.core.tool import Tool, wire_name
-from remit.gate.permission import check_nested_keys
+from remit.core.state import Call
+from remit.core.tool import Tool, ToolSpec, wire_name
+from remit.gate.permission import check_nested_keys, permissions, same_for_every_call
 from remit.gate.validate import Validator
+from remit.gate.verdict import Verdict
 from remit.profiles.permissions import grants, withdrawn_by
 from remit.profiles.profile import Profile, fields_of, remit_fields
 
@@ -35,6 +37,7 @@ class Authority:
         self.validators = {name: Validator(tool.spec.schema, name) for name, tool in self.granted.items()}
         for tool in self.granted.values():
             check_nested_keys(tool.spec, self.fields)
+        self._fixed_permissions: dict[str, list[Verdict]] = {}
         self.policy = self._compile_policy(check_policy)
         self.counted = [spec.name for spec in self.policy.counted] if self.policy else []
 
@@ -45,6 +48,13 @@ class Authority:
 
     def tool(self, name: str) -> Tool | None:
         return self.granted.get(name.lower())
+
+    def permissions(self, call: Call, spec: ToolSpec) -> list[Verdict]:
+        if (verdicts := self._fixed_permissions.get(spec.digest)) is None:
+            verdicts = permissions(call, spec, self.fields)
+            if same_for_every_call(spec, self.fields):
+                self._fixed_permissions[spec.digest] = verdicts
+        return list(verdicts)
 
     def canonical_name(self, name: str) -> str:
         known = self._available.get(name.lower()) or self._by_wire_name.get(name.lower())

@@ -1,8 +1,8 @@
 """Authorize: the strictest of the profile's permission, the policy, the provenance guard and the budget."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from decimal import Decimal
+from typing import NamedTuple
 
 from remit.core.results import describe_error
 from remit.core.state import Call, RunState
@@ -22,8 +22,7 @@ _WAITS = {
 }
 
 
-@dataclass(frozen=True)
-class Case:
+class Case(NamedTuple):
     """Everything that a decision rests on. There is no I/O past this point, so a decision can be replayed."""
 
     call: Call
@@ -58,12 +57,12 @@ def verdicts(case: Case) -> dict[str, Verdict]:
 
 
 def _permission(case: Case) -> Verdict:
-    found = permissions(case.call, case.spec, case.authority.fields)
+    found = case.authority.permissions(case.call, case.spec)
     for name, limit in case.authority.settings.limits.items():  # Where a limit is silent, it has no say.
         said = (
             verdict for verdict in permissions(case.call, case.spec, limit) if not verdict.rule.startswith("default.")
         )
-        found += [replace(verdict, rule=f"{name}.{verdict.rule}") for verdict in said]
+        found += [verdict._replace(rule=f"{name}.{verdict.rule}") for verdict in said]
     return strictest([_unless_allowed_for_run(verdict, case) for verdict in found])
 
 

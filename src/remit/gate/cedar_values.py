@@ -13,10 +13,10 @@ def to_cedar(value: Any, schema: Any, root: dict[str, Any]) -> Any:
         return value
     options = alternatives(schema, root)
     if isinstance(value, dict):
-        if _ESCAPES & value.keys():
+        if not _ESCAPES.isdisjoint(value):
             raise ValueError("an argument uses a key that Cedar reserves")
-        present = {key: item for key, item in with_defaults(value, schema, root).items() if item is not None}
-        return {key: to_cedar(item, _member(options, key), root) for key, item in present.items()}
+        members = (_defaults(options) | value).items()
+        return {key: to_cedar(item, _member(options, key), root) for key, item in members if item is not None}
     if isinstance(value, list):
         items = {"anyOf": [option.get("items") for option in options]}
         return [to_cedar(item, items, root) for item in value if item is not None]
@@ -27,10 +27,16 @@ def to_cedar(value: Any, schema: Any, root: dict[str, Any]) -> Any:
 
 def with_defaults(value: dict[str, Any], schema: Any, root: dict[str, Any]) -> dict[str, Any]:
     """What the tool will really get, so that leaving an argument out does not slip past a rule about it."""
-    members = [member for option in alternatives(schema, root) for member in option.get("properties", {}).items()]
+    return _defaults(alternatives(schema, root)) | value
+
+
+def _defaults(options: list[dict[str, Any]]) -> dict[str, Any]:
     return {
-        name: member["default"] for name, member in members if isinstance(member, dict) and "default" in member
-    } | value
+        name: member["default"]
+        for option in options
+        for name, member in option.get("properties", {}).items()
+        if isinstance(member, dict) and "default" in member
+    }
 
 
 def decimal(number: Decimal) -> Any:
@@ -56,8 +62,11 @@ def alternatives(schema: Any, root: dict[str, Any], depth: int = 0) -> list[dict
 
 
 def types_of(options: list[dict[str, Any]]) -> set[str]:
-    declared = [option.get("type", []) for option in options]
-    return {name for names in declared for name in ([names] if isinstance(names, str) else names)}
+    found: set[str] = set()
+    for option in options:
+        declared = option.get("type", ())
+        found.update((declared,) if isinstance(declared, str) else declared)
+    return found
 
 
 def _member(options: list[dict[str, Any]], key: str) -> Any:

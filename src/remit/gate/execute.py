@@ -1,11 +1,11 @@
 """Execute: the only code that invokes a tool, and only for a committed intent that it has not seen before."""
 
 import asyncio
-import copy
 from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any
 
+from remit.core.canonical import copy_of
 from remit.core.errors import RemitError
 from remit.core.ids import now_ms
 from remit.core.results import as_text, describe_error, jsonable
@@ -43,8 +43,11 @@ class Executor:
         return await self._around(call, partial(self._invoke, call, tool))
 
     async def _invoke(self, call: Call, tool: Tool) -> Any:
+        running = tool.invoke(copy_of(call.arguments), self._invocation(call))
+        if tool.spec.timeout is None:
+            return await running
         async with asyncio.timeout(tool.spec.timeout):
-            return await tool.invoke(copy.deepcopy(call.arguments), self._invocation(call))
+            return await running
 
     async def reconcile(self, call: Call, tool: Tool) -> Reconciled | None:
         """Ask a tool whether its interrupted call happened. None means that nobody knows."""
@@ -52,7 +55,7 @@ class Executor:
             return None
         try:
             async with asyncio.timeout(RECONCILE_SECONDS):
-                return await tool.reconcile(copy.deepcopy(call.arguments), self._invocation(call))
+                return await tool.reconcile(copy_of(call.arguments), self._invocation(call))
         except Exception:
             return None
 
@@ -62,7 +65,7 @@ class Executor:
             return None
         try:
             async with asyncio.timeout(PREVIEW_SECONDS):
-                shown = as_text(jsonable(await tool.preview(copy.deepcopy(call.arguments), self._invocation(call))))
+                shown = as_text(jsonable(await tool.preview(copy_of(call.arguments), self._invocation(call))))
         except Exception as error:
             return f"(The preview failed: {describe_error(error)[:500]})"
         shown = str(self._log.journal.masker.mask(shown))

@@ -23,6 +23,10 @@ def permissions(call: Call, spec: ToolSpec, profile: Grants) -> list[Verdict]:
     return [verdict for subject in subjects for verdict in _verdicts(subject, spec, profile, names)]
 
 
+def same_for_every_call(spec: ToolSpec, profile: Grants) -> bool:
+    return not any(isinstance(profile.permissions[name], dict) for name in ranked_permissions(profile, spec.name))
+
+
 def check_nested_keys(spec: ToolSpec, profile: Grants) -> None:
     entry = next((entry for name, entry in profile.permissions.items() if name.lower() == spec.name.lower()), None)
     if isinstance(entry, dict) and entry.keys() - {"*"} and not (spec.destinations or _is_built_in(spec)):

@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 import cedarpy
+from pydantic_core import to_json
 
 from remit.core.errors import UsageError
 from remit.core.tool import Tool, ToolSpec
@@ -71,7 +72,7 @@ class Policy:
             "principal": {"type": "User", "id": user},
             "action": {"type": "Action", "id": tool},
             "resource": {"type": "Profile", "id": profile},
-            "context": json.dumps(context),
+            "context": to_json(context).decode(),
         }
         result = cedarpy.is_authorized(request, self._all, entities)
         # Cedar skips a rule that errors, which would let a broken `forbid` allow the call.

@@ -1,6 +1,6 @@
 """What one rule says about one call."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from remit.core.events import CallRefused
 from remit.core.state import Call
@@ -8,8 +8,7 @@ from remit.profiles.format import Permission
 from remit.profiles.permissions import STRICTNESS
 
 
-@dataclass(frozen=True)
-class Verdict:
+class Verdict(NamedTuple):
     decision: Permission
     rule: str
     reason: str = ""
@@ -20,6 +19,8 @@ class Verdict:
 
 def strictest(verdicts: list[Verdict]) -> Verdict:
     """Of equally strict verdicts the first names the rule, and each adds its reason."""
+    if len(verdicts) == 1:
+        return verdicts[0]
     first = max(verdicts, key=lambda verdict: STRICTNESS[verdict.decision])
     reasons = [verdict.reason for verdict in verdicts if verdict.decision == first.decision and verdict.reason]
     return Verdict(first.decision, first.rule, " ".join(dict.fromkeys(reasons)))

@@ -31,13 +31,14 @@ _IN_THREAD = threads.update().where(_THIS_THREAD)
 _BEGIN_TURN = Prepared(_IN_THREAD.values(active_run=bindparam("run"), turns=bindparam("turn")))
 _END_TURN = Prepared(_IN_THREAD.values(active_run=null()))
 _INSERT_RUN = runs.insert()
+_IN_EVERY_STEP = frozenset({ev.ModelRequested, ev.ModelReplied, ev.CallProposed, ev.CallStarted, ev.CallFinished})
 
 
 class StaleError(ConflictError):
     """What the events rest on has changed since it was read."""
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Append:
     run: str
     started: ev.RunStarted
@@ -58,17 +59,26 @@ class Append:
         return f"tenant {self.started.tenant}" if spans_runs else None
 
     def __call__(self, connection: Connection) -> None:
-        if not all(holds(connection) for holds in self.premises):
-            raise StaleError(self.run)
+        for holds in self.premises:
+            if not holds(connection):
+                raise StaleError(self.run)
         if self.links[0].seq == 1:
             self._create_run(connection)
         self._move_head(connection)
-        owner = {"run": self.run, "tenant": self.started.tenant}
+        started = self.started
+        owner = {"run": self.run, "tenant": started.tenant}
         _INSERT_EVENTS.run(connection, *[link._asdict() | owner for link in self.links])
         if self.seal is not None:
             _INSERT_SEAL.run(connection, owner | {"seq": self.links[-1].seq, "envelope": self.seal})
         for record in self.records:
-            self._project(connection, record, owner)
+            if type(record.event) not in _IN_EVERY_STEP:
+                self._project(connection, record, owner)
+            for digest in record.event.blobs():
+                refer_to_blob(connection, started.tenant, self.run, digest)
+            if started.parent is not None or started.kind == "mission":
+                project_mission(connection, self.run, started, record)
+            if started.job is not None:
+                project_job(connection, self.run, started, started.job, record)
         for update in self.totals:
             update(connection)
 
@@ -118,12 +128,6 @@ class Append:
             set_carried(connection, self.started.tenant, event.name, event.listing)
         elif isinstance(event, ev.RunErased):
             erase_rows(connection, self.run, record.seq)
-        if self.started.parent is not None or self.started.kind == "mission":
-            project_mission(connection, self.run, self.started, record)
-        if self.started.job is not None:
-            project_job(connection, self.run, self.started, self.started.job, record)
-        for digest in event.blobs():
-            refer_to_blob(connection, self.started.tenant, self.run, digest)
 
 
 def refer_to_blob(connection: Connection, tenant: str, run: str, digest: str) -> None:

@@ -39,13 +39,14 @@ def commit_to(salt: bytes, body: bytes) -> bytes:
 
 
 def encode(event: Event) -> bytes:
-    return event.__pydantic_serializer__.to_json(event, exclude_defaults=True)
+    return type(event).__pydantic_serializer__.to_json(event, exclude_defaults=True)
 
 
 def link(run: str, record: Record, body: bytes, previous: bytes) -> Link:
-    salt = os.urandom(16)
-    fields = (record.seq, VERSION, record.event.type, record.at, commit_to(salt, body))
-    return Link(*fields, hashlib.sha256(header(run, *fields, previous)).digest(), salt, body)
+    (seq, at, event), salt = record, os.urandom(16)
+    kind, commitment = type(event).type, commit_to(salt, body)
+    hashed = hashlib.sha256(header(run, seq, VERSION, kind, at, commitment, previous)).digest()
+    return Link(seq, VERSION, kind, at, commitment, hashed, salt, body)
 
 
 def decode(stored: Link) -> Record:

@@ -39,6 +39,8 @@ class Sqlite:
 
     def _configure(self, connection: sqlite3.Connection, _: object) -> None:
         connection.isolation_level = None  # The writer issues BEGIN IMMEDIATE itself.
+        # A commit writes a few whole pages for small changes. This sets their size only in a new file.
+        connection.execute("PRAGMA page_size=2048")
         deadline = time.monotonic() + self._lock_seconds
         while True:
             try:
@@ -52,4 +54,4 @@ class Sqlite:
         connection.execute("PRAGMA synchronous=FULL")
         connection.execute("PRAGMA fullfsync=ON")  # On macOS a plain fsync does not reach the disk.
         # A short WAL is soon reused, and syncing blocks that already exist costs less than syncing new ones.
-        connection.execute("PRAGMA wal_autocheckpoint=200")
+        connection.execute("PRAGMA wal_autocheckpoint=400")

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Sequence
 from decimal import Decimal
 from typing import Any, NamedTuple
 
+from pydantic_core import to_json
 from sqlalchemy import Connection, func, or_, select
 
 from remit.core import events as ev
@@ -36,13 +37,11 @@ def tally_changes(state: RunState, records: Sequence[ev.Record]) -> Callable[[Co
     """What these events, already folded into the state, do to the table."""
     added: list[dict[str, Any]] = []
     removed: list[str] = []
-    for record in records:
-        event = record.event
-        if isinstance(event, ev.CallStarted) and state.calls[event.call].attempts == 1:
-            amounts = json.dumps({name: str(amount) for name, amount in event.amounts.items()})
-            row = {"call": event.call, "tool": state.calls[event.call].tool, "at": record.at, "amounts": amounts}
+    for _, at, event in records:
+        if type(event) is ev.CallStarted and (call := state.calls[event.call]).attempts == 1:
+            row = {"call": call.id, "tool": call.tool, "at": at, "amounts": to_json(event.amounts).decode()}
             added.append(row | _owner(state) | {"outside": event.effect in OUTSIDE_EFFECTS})
-        elif isinstance(event, ev.CallFinished | ev.WaitClosed):
+        elif type(event) is ev.CallFinished or type(event) is ev.WaitClosed:
             name = event.call if isinstance(event, ev.CallFinished) else state.waits[event.wait].opened.call
             if state.calls[name].status == "failed":
                 removed.append(name)

@@ -90,14 +90,13 @@ class Router:
 
     def _choose(self, candidates: list[_Candidate], deadline: float) -> _Candidate | None:
         """The soonest ready. One that is cooling down is a last resort, and still better than failing."""
-        left = deadline - time.monotonic()
-
-        def worth_asking(candidate: _Candidate) -> bool:
-            if candidate.error is None:  # Even after the deadline, or a silent provider would rule out its fallback.
-                return self._wait(candidate) <= max(left, 0)
-            return candidate.error.retry and self._wait(candidate) <= left
-
-        return min(filter(worth_asking, candidates), key=lambda c: (self._wait(c), c.tries, c.cooling), default=None)
+        left, ready = deadline - time.monotonic(), []
+        for place, candidate in enumerate(candidates):
+            wait, error = self._wait(candidate), candidate.error
+            # One that is untried is asked even after the deadline, or a silent provider would rule out its fallback.
+            if wait <= max(left, 0) if error is None else error.retry and wait <= left:
+                ready.append((wait, candidate.tries, candidate.cooling, place))
+        return candidates[min(ready)[-1]] if ready else None
 
     async def _attempt(self, provider: Provider, request: Request, progress: Progress) -> Reply:
         began, tally = time.monotonic(), Tally()

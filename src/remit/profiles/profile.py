@@ -1,6 +1,5 @@
 """A validated profile and its digest."""
 
-import copy
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -8,7 +7,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from remit.core.canonical import check_strict, digest, parse_strict
+from remit.core.canonical import check_strict, copy_of, digest, parse_strict
 from remit.core.errors import UsageError
 from remit.core.text import decode_file
 from remit.profiles.format import AgentProfile, RemitFields
@@ -30,7 +29,7 @@ class Profile:
             raise ProfileError(source, list_mistakes(error, document, AgentProfile)) from None
         except ValueError as error:
             raise ProfileError(source, [str(error)]) from None
-        self._document = copy.deepcopy(document)
+        self._document = copy_of(document)
         self.digest = digest(document)
         self.origin: str | None = None  # The address that it was fetched from.
 
@@ -44,7 +43,7 @@ class Profile:
 
     def to_dict(self) -> dict[str, Any]:
         """The profile as written, with no defaults filled in."""
-        return copy.deepcopy(self._document)
+        return copy_of(self._document)
 
     def __repr__(self) -> str:
         return f"Profile({self.name!r}, {self.digest})"

@@ -1,7 +1,6 @@
 """Takes recorded calls through authorization again, to explain a decision or to try another policy on it."""
 
 from collections.abc import Iterator
-from dataclasses import asdict
 from typing import Any, NoReturn
 
 from remit.core import events as ev
@@ -22,7 +21,7 @@ def explain(journal: Journal, run: str, call: str | None) -> list[dict[str, Any]
     explained = []
     for event, state, case in _decisions(journal, run, None):
         if call in (None, event.call):
-            checks = {name: asdict(verdict) for name, verdict in verdicts(case).items()} if case else {}
+            checks = {name: verdict._asdict() for name, verdict in verdicts(case).items()} if case else {}
             reason = getattr(event, "reason", None) or getattr(event, "message", "")
             recorded = {"decision": _decision(event, state), "rule": event.rule, "reason": reason}
             explained.append(_about(event, state) | recorded | {"checks": checks})

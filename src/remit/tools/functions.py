@@ -2,7 +2,6 @@
 
 import functools
 import inspect
-import json
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -11,6 +10,7 @@ from typing import Annotated, Any, Generic, Literal, ParamSpec, TypeVar, get_ori
 
 from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, ValidationError, create_model
 from pydantic.json_schema import GenerateJsonSchema
+from pydantic_core import to_json
 
 from remit.core.errors import ToolError, UsageError
 from remit.core.threads import in_thread
@@ -52,17 +52,19 @@ class _Signature:
             cause = str(error).splitlines()[0]
             raise UsageError(f"The parameters of {function.__name__} must be JSON types or models: {cause}") from None
         del self.schema["title"]
+        self._parameters = {str(field.alias): name for name, field in self._model.model_fields.items()}
+        self._is_async = inspect.iscoroutinefunction(function)
 
     async def call(self, arguments: dict[str, Any], invocation: Invocation) -> Any:
         try:
-            parsed = self._model.model_validate_json(json.dumps(arguments))
+            parsed = self._model.model_validate_json(to_json(arguments))
         except ValidationError as error:
             problems = "; ".join(f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
             raise ToolError(f"The arguments were not accepted, so nothing ran: {problems}.") from None
-        named = {str(field.alias): getattr(parsed, name) for name, field in self._model.model_fields.items()}
+        named = {parameter: getattr(parsed, name) for parameter, name in self._parameters.items()}
         if self._context is not None:
             named[self._context] = await context_for(invocation)
-        if inspect.iscoroutinefunction(self._function):
+        if self._is_async:
             return await self._function(**named)
         returned = await in_thread(self._function, **named)
         return await returned if inspect.isawaitable(returned) else returned
