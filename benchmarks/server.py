@@ -1,4 +1,7 @@
-"""Load on a real `remit serve`, over loopback: added latency, then 500 streaming turns with disconnects and a kill."""
+"""Load on a real `remit serve`, over loopback: added latency, then 500 streaming turns with disconnects and a kill.
+
+Exits 1 if a figure misses its bar.
+"""
 
 import asyncio
 import json
@@ -24,6 +27,7 @@ from remit.api.runtime import home_of
 
 REMIT = Path(sys.executable).with_name("remit")
 TOKENS, TURNS, CAP = 20, 500, "2"
+MAX_P95_MS, MAX_MB = 50, 500
 # Output costs $0.001 a token, so a reply costs $0.02, and the cap covers at most 100 of the capped tenant's 150 turns.
 SETTINGS = '[server]\nrequests_per_minute = 1000000\n[models."openai/m"]\nprice = {input = 0, output = 1000}'
 PROFILE = {"model": {"maxTotalOutputTokens": TOKENS}}
@@ -209,6 +213,8 @@ async def main(home):
             server.kill()
     print(f"Peak memory of the server: {server.peak} MB")
     await runner.cleanup()
+    if p95 >= MAX_P95_MS or server.peak >= MAX_MB:
+        sys.exit(f"MISSED: the bars are {MAX_P95_MS} ms at the 95th percentile and {MAX_MB} MB.")
 
 
 if __name__ == "__main__":

@@ -16,6 +16,7 @@ from remit.core.ids import iso_time, new_id, now_ms
 from remit.core.results import as_text
 from remit.core.state import Call, RunState
 from remit.core.threads import in_thread
+from remit.journal.append import INSERT_THREAD
 from remit.journal.journal import ErasedError
 from remit.journal.schema import runs, threads
 from remit.runtime.summary import summarize, title_of
@@ -26,7 +27,7 @@ _PRIVATE = {"profile", "effective", "launch", "inputs", "account", "intent", "ke
 
 async def create_thread(service: Service, who: Identity) -> str:
     row = {"tenant": who.tenant, "id": new_id("thr"), "user": who.user, "created_at": now_ms(), "turns": 0}
-    await service.journal.database.awrite(lambda connection: connection.execute(threads.insert(), row))
+    await service.journal.database.awrite(lambda connection: INSERT_THREAD.run(connection, row | {"active_run": None}))
     return str(row["id"])
 
 

@@ -7,20 +7,22 @@ from dataclasses import dataclass, replace
 from typing import Any, Protocol, get_args
 
 from pydantic import TypeAdapter
-from sqlalchemy import Connection, Select, bindparam, select
+from sqlalchemy import Connection, bindparam, select
 
 from remit.app.identity import Identity, Role, Scope
 from remit.core.errors import NotFoundError, UsageError
 from remit.core.ids import iso_time, new_id, now_ms
 from remit.journal.database import Database
+from remit.journal.prepared import Query
 from remit.journal.schema import tokens
 from remit.runtime.start import check_name
 
 DEFAULT_DAYS = 90
 MAX_DAYS = 3650
 _IDENTITY = TypeAdapter(Identity)
-_ALL = select(tokens).order_by(tokens.c.id)
-_BY_DIGEST = _ALL.where(tokens.c.digest == bindparam("digest"))
+_IN_ORDER = select(tokens).order_by(tokens.c.id)
+_ALL, _OF_TENANT = Query(_IN_ORDER), Query(_IN_ORDER.where(tokens.c.tenant == bindparam("tenant")))
+_BY_DIGEST = Query(_IN_ORDER.where(tokens.c.digest == bindparam("digest")))
 
 
 @dataclass(frozen=True)
@@ -65,11 +67,10 @@ class JournalTokens:
         return next(iter(self._select(_BY_DIGEST, digest=digest)), None)
 
     def list(self, tenant: str | None) -> Sequence[StoredToken]:
-        return self._select(_ALL if tenant is None else _ALL.where(tokens.c.tenant == tenant))
+        return self._select(_ALL) if tenant is None else self._select(_OF_TENANT, tenant=tenant)
 
-    def _select(self, query: Select[Any], **values: str) -> Sequence[StoredToken]:
-        with self._database.read() as connection:
-            rows = connection.execute(query, values).all()
+    def _select(self, query: Query, **values: str) -> Sequence[StoredToken]:
+        rows = self._database.rows(query, **values)
         return [StoredToken(r.id, r.digest, _IDENTITY.validate_json(r.identity), r.expires_at, r.revoked) for r in rows]
 
 

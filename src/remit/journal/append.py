@@ -14,7 +14,7 @@ from remit.journal.jobs import project_job
 from remit.journal.leases import LeaseLostError, holder_columns
 from remit.journal.memories import store_memory
 from remit.journal.missions import project_mission
-from remit.journal.prepared import Prepared
+from remit.journal.prepared import Prepared, Query
 from remit.journal.schema import blob_refs, events, followups, runs, seals, threads, waits
 
 _AT_HEAD = runs.update().where((runs.c.id == bindparam("run")) & (runs.c.head_seq == bindparam("after")))
@@ -26,11 +26,11 @@ _STEP, _DRIVE, _DECIDE = Prepared(_MOVE.where(_FENCE)), Prepared(_SET_STATUS.whe
 _DRIVE_AND_RELEASE = Prepared(_SET_STATUS.where(_FENCE).values(lease_owner=null(), lease_until=null()))
 _INSERT_EVENTS, _INSERT_SEAL = Prepared(events.insert()), Prepared(seals.insert())
 _THIS_THREAD = (threads.c.tenant == bindparam("of")) & (threads.c.id == bindparam("thread"))
-THREAD = select(threads).where(_THIS_THREAD)
+THREAD = Query(select(threads).where(_THIS_THREAD))
 _IN_THREAD = threads.update().where(_THIS_THREAD)
 _BEGIN_TURN = Prepared(_IN_THREAD.values(active_run=bindparam("run"), turns=bindparam("turn")))
 _END_TURN = Prepared(_IN_THREAD.values(active_run=null()))
-_INSERT_RUN = runs.insert()
+INSERT_THREAD, _INSERT_RUN = Prepared(threads.insert()), Prepared(runs.insert())
 _IN_EVERY_STEP = frozenset({ev.ModelRequested, ev.ModelReplied, ev.CallProposed, ev.CallStarted, ev.CallFinished})
 
 
@@ -95,10 +95,10 @@ class Append:
     def _create_run(self, connection: Connection) -> None:
         started, at = self.started, self.links[0].at
         this_thread = {"of": started.tenant, "thread": started.thread}
-        thread = connection.execute(THREAD, this_thread).first()
+        thread = next(iter(THREAD.rows(connection, **this_thread)), None)
         owner = {"tenant": started.tenant, "user": started.user, "created_at": at}
         if thread is None:
-            connection.execute(threads.insert(), owner | {"id": started.thread, "turns": 0})
+            INSERT_THREAD.run(connection, owner | {"id": started.thread, "turns": 0, "active_run": None})
         else:
             check_thread_is_free(started.thread, started.user, thread.user, thread.active_run)
         if (thread.turns if thread else 0) != started.turn - 1:
@@ -107,7 +107,7 @@ class Append:
         place = {"id": self.run, "thread": started.thread, "turn": started.turn, "parent": started.parent}
         place |= {"served": started.account is not None, "request": started.request}
         head = {"kind": started.kind, "status": "running", "erased": False, "updated_at": at, "head_seq": 0}
-        connection.execute(_INSERT_RUN, owner | place | head | {"lease_epoch": self.epoch} | holder_columns())
+        _INSERT_RUN.run(connection, owner | place | head | {"lease_epoch": self.epoch} | holder_columns())
 
     def _project(self, connection: Connection, record: ev.Record, owner: dict[str, str]) -> None:
         event = record.event

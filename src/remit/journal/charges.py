@@ -10,13 +10,13 @@ from remit.core import events as ev
 from remit.core.errors import RunError
 from remit.core.ids import iso_time
 from remit.core.state import RunState
-from remit.journal.prepared import Prepared
+from remit.journal.prepared import Prepared, Query
 from remit.journal.schema import balances, caps, charges
 
 WHOLE_TENANT = ""
 
-_CAPS = select(caps).where(caps.c.tenant == bindparam("tenant"))
-_CAPS = _CAPS.where((caps.c.account == bindparam("first")) | (caps.c.account == bindparam("last")))
+_EITHER_ACCOUNT = (caps.c.account == bindparam("first")) | (caps.c.account == bindparam("last"))
+_CAPS = Query(select(caps).where(caps.c.tenant == bindparam("tenant"), _EITHER_ACCOUNT))
 _THIS_BALANCE = [balances.c[name] == bindparam(f"of_{name}") for name in ("tenant", "account", "month")]
 _BALANCE = select(balances.c.nano).where(*_THIS_BALANCE)
 _GROW = Prepared(balances.update().where(*_THIS_BALANCE).values(nano=balances.c.nano + bindparam("change")))
@@ -51,8 +51,9 @@ def accounts_of(started: ev.RunStarted) -> list[str]:
 
 def caps_of(connection: Connection, tenant: str, accounts: Sequence[str]) -> dict[str, int]:
     """A run has one account or two."""
-    values = {"tenant": tenant, "first": accounts[0], "last": accounts[-1]}
-    return {row.account: row.nano for row in connection.execute(_CAPS, values)}
+    return {
+        row.account: row.nano for row in _CAPS.rows(connection, tenant=tenant, first=accounts[0], last=accounts[-1])
+    }
 
 
 def check_caps(connection: Connection, tenant: str, accounts: Sequence[str], month: str) -> None:

@@ -13,12 +13,12 @@ from concurrent.futures import Future
 from contextlib import contextmanager
 from typing import Any, NamedTuple, TypeVar
 
-from sqlalchemy import URL, Connection
+from sqlalchemy import URL, Connection, Row
 from sqlalchemy.exc import DataError, DBAPIError, IntegrityError
 
 from remit.core.errors import StorageError, UsageError
 from remit.journal.migrate import migrate, stored_revision
-from remit.journal.prepared import run_sql
+from remit.journal.prepared import Query, run_sql
 from remit.journal.schema import REVISION
 from remit.journal.stores import Store, open_store
 
@@ -62,6 +62,10 @@ class Database:
                 yield connection
         except DBAPIError as error:
             raise self._explain(error) from error
+
+    def rows(self, query: Query, **values: object) -> list[Row[Any]]:
+        with self.read() as connection:
+            return query.rows(connection, **values)
 
     def write(self, work: Callable[[Connection], T], lock: str | None = COMMON_LOCK) -> T:
         return self.submit(work, lock).result()

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -17,15 +18,18 @@ from remit.journal.chain import Link, decode
 from remit.journal.database import Database
 from remit.journal.keys import KeyStore
 from remit.journal.leases import Leases
+from remit.journal.prepared import Query
 from remit.journal.schema import events, missions, runs, seals, waits
 
-# Built once, because building a statement costs more than running it.
-_RUN = select(runs).where(runs.c.id == bindparam("run"))
-_LINKS = select(*(events.c[name] for name in Link._fields)).order_by(events.c.seq)
-_LINKS = _LINKS.where(events.c.run == bindparam("run"), events.c.seq > bindparam("after"))
-_LINKS_OF_MANY = select(events.c.run, *_LINKS.selected_columns).order_by(events.c.run, events.c.seq)
+_RUN = Query(select(runs).where(runs.c.id == bindparam("run")))
+_ALL_LINKS = select(*(events.c[name] for name in Link._fields)).order_by(events.c.seq)
+_LINKS = Query(
+    _ALL_LINKS.where(events.c.run == bindparam("run"), events.c.seq > bindparam("after")).limit(bindparam("most"))
+)
+_LINKS_OF_MANY = select(events.c.run, *_ALL_LINKS.selected_columns).order_by(events.c.run, events.c.seq)
 _LINKS_OF_MANY = _LINKS_OF_MANY.where(events.c.run.in_(bindparam("runs", expanding=True)))
 _RUNS_A_QUERY = 50
+_MAX_SEQ = 2**31 - 1
 
 
 class ErasedError(NotFoundError):
@@ -44,20 +48,18 @@ class Journal:
         self.masker = masker
 
     def run(self, run: str, tenant: str | None = None) -> Row[Any]:
-        rows = self._rows(_RUN, run=run)
+        rows = self.database.rows(_RUN, run=run)
         if not rows or tenant not in (None, rows[0].tenant):
             raise NotFoundError(f"There is no run {run}. `remit runs` lists them.")
         return rows[0]
 
     def runs(self, limit: int, before: str | None = None, **equal_to: str | None) -> list[Row[Any]]:
         """The newest runs whose columns have the given values."""
-        conditions = [runs.c[name] == value for name, value in equal_to.items() if value is not None]
-        if before is not None:
-            conditions.append(runs.c.id < before)
-        return self._rows(select(runs).where(*conditions).order_by(runs.c.id.desc()).limit(limit))
+        given = {name: value for name, value in equal_to.items() if value is not None}
+        return self.database.rows(_newest_runs(tuple(given), before is not None), most=limit, before=before, **given)
 
     def thread(self, tenant: str, thread: str) -> Row[Any] | None:
-        rows = self._rows(THREAD, of=tenant, thread=thread)
+        rows = self.database.rows(THREAD, of=tenant, thread=thread)
         return rows[0] if rows else None
 
     def turns_before(self, tenant: str, thread: str, turn: int) -> list[RunState]:
@@ -85,9 +87,8 @@ class Journal:
         rows = self._rows(query if tenant is None else query.where(waits.c.tenant == tenant))
         return list(dict.fromkeys(row.run for row in rows))
 
-    def links(self, run: str, after: int = 0, limit: int | None = None) -> list[Link]:
-        query = _LINKS if limit is None else _LINKS.limit(limit)
-        return [Link._make(row) for row in self._rows(query, run=run, after=after)]
+    def links(self, run: str, after: int = 0, limit: int = _MAX_SEQ) -> list[Link]:
+        return [Link._make(row) for row in self.database.rows(_LINKS, run=run, after=after, most=limit)]
 
     def records(self, run: str, after: int = 0) -> list[Record]:
         links = self.links(run, after)
@@ -118,6 +119,13 @@ class Journal:
     def _rows(self, query: Select[Any], **values: object) -> list[Row[Any]]:
         with self.database.read() as connection:
             return list(connection.execute(query, values).all())
+
+
+@cache
+def _newest_runs(columns: tuple[str, ...], paged: bool) -> Query:
+    query = select(runs).where(*(runs.c[name] == bindparam(name) for name in columns))
+    query = query.where(runs.c.id < bindparam("before")) if paged else query
+    return Query(query.order_by(runs.c.id.desc()).limit(bindparam("most")))
 
 
 def decode_all(run: str, links: list[Link]) -> list[Record]:

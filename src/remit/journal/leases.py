@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
-from sqlalchemy import Connection, select, tuple_
+from sqlalchemy import Connection, bindparam, select, tuple_
 
 from remit.core.errors import ConflictError, StorageError
 from remit.core.ids import now_ms
@@ -17,6 +17,7 @@ from remit.journal.schema import runs
 
 LEASE_MS = 10_000
 _POLL_SECONDS = 0.2
+_HEADS = select(runs.c.id, runs.c.lease_epoch, runs.c.head_seq).where(runs.c.id.in_(bindparam("runs", expanding=True)))
 
 
 class RunBusyError(ConflictError):
@@ -105,12 +106,12 @@ class Leases:
                     renewed = now_ms()
 
     def _announce_changes(self, held: list[Lease]) -> None:
-        query = select(runs.c.id, runs.c.lease_epoch, runs.c.head_seq).where(runs.c.id.in_([h.run for h in held]))
         with self._database.read() as connection:
-            heads = {row.id: row for row in connection.execute(query)}
+            rows = connection.execute(_HEADS, {"runs": [lease.run for lease in held]}).all()
+        heads = {run: (epoch, seq) for run, epoch, seq in rows}
         for lease in held:
-            row = heads.get(lease.run)
-            if row is None or row.lease_epoch != lease.epoch or row.head_seq > lease.seen:
+            epoch, seq = heads.get(lease.run, (None, 0))
+            if epoch != lease.epoch or seq > lease.seen:
                 with suppress(RuntimeError):  # Its event loop has closed.
                     lease.on_change()
 

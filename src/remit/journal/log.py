@@ -127,8 +127,11 @@ class RunLog:
         return seq <= self._durable
 
     def close(self) -> None:
+        """The callbacks go too. They lead back here, and a cycle would be left for a collection that stalls others."""
+        self.listeners, self.before_results = [], None
         if self.lease is not None:
             self.journal.leases.release(self.lease)
+            self.lease.on_change, self.lease.in_call = Lease.on_change, Lease.in_call
 
     async def _precede_results(self, hook: Callable[[], Awaitable[None]]) -> None:
         """Again, if another result has come in meanwhile."""

@@ -14,10 +14,11 @@ from remit.core.ids import iso_time, now_ms
 from remit.core.redaction import MIN_SECRET_LENGTH
 from remit.journal.field_keys import field_cipher
 from remit.journal.journal import Journal
+from remit.journal.prepared import Query
 from remit.journal.schema import secrets
 
 MAX_SECRET_BYTES = 2**15
-_ALL = select(secrets).order_by(secrets.c.name)
+_ALL = Query(select(secrets).order_by(secrets.c.name))
 
 
 class Secrets:
@@ -90,7 +91,7 @@ class Secrets:
         cipher = field_cipher(self._keys, rotate=True)
 
         def encrypt_again(connection: Connection) -> None:
-            for row in connection.execute(_ALL).all():
+            for row in _ALL.rows(connection):
                 field = ("secrets", row.tenant, row.name)
                 value = cipher.encrypt(cipher.decrypt(row.value, field), field)
                 connection.execute(secrets.update().filter_by(tenant=row.tenant, name=row.name).values(value=value))
@@ -105,8 +106,7 @@ class Secrets:
 
     def _row(self, tenant: str, name: str) -> Row[Any] | None:
         with self._journal.database.read() as connection:
-            return connection.execute(_ALL.filter_by(tenant=tenant, name=name)).first()
+            return connection.execute(select(secrets).filter_by(tenant=tenant, name=name)).first()
 
     def _rows(self) -> Sequence[Row[Any]]:
-        with self._journal.database.read() as connection:
-            return connection.execute(_ALL).all()
+        return self._journal.database.rows(_ALL)

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Protocol
 
 from remit.core.errors import UsageError
@@ -67,6 +68,11 @@ class Setup:
     # Replaces what each tool does, as an evaluation must. Only the program that set it can go on with the run.
     staging: Callable[[Tool], Tool] | None = None
 
+    @cached_property
+    def authority(self) -> Authority:
+        """It holds nothing of any one run, so the runs that start from one setup share it."""
+        return authority_for(self, self.amended)
+
 
 class Plan:
     """A setup resolved against this machine, for one driver."""
@@ -80,7 +86,8 @@ class Plan:
         self._origin = setup.profile.origin if stored is None else stored.get("origin")
         profile = pinned(setup.amended) if stored is None else Profile(stored["profile"])
         require_supported(fields_of(profile))
-        self.authority = authority_for(setup, profile, None if stored is None else stored["tools"])
+        granted = None if stored is None else stored["tools"]
+        self.authority = setup.authority if profile is setup.amended else authority_for(setup, profile, granted)
         schema = self.authority.settings.output
         self.output_validator = None if schema is None else Validator(schema, "the output")
         model = setup.model or route or default_route(home, profile)

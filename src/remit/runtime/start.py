@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from remit.core.canonical import canonical, digest
+from remit.core.canonical import canonical, digest_bytes
 from remit.core.errors import UsageError
 from remit.core.events import Account, JobCall, RunStarted
 from remit.core.ids import new_id
@@ -78,7 +78,7 @@ async def start_run(home: Home, plan: Plan, order: Order) -> RunLog:
     effective = plan.effective()
     _check_subscription(effective, earlier)
     home.secrets.mask_all()
-    if journal.masker.finds(canonical(effective).decode()):
+    if journal.masker.finds((written := canonical(effective)).decode()):
         raise UsageError("The profile or a tool's definition holds a secret, and would be recorded. Take it out.")
     run, workspace = new_id("run"), workspace_for(home, tenant, thread, effective)
     as_project = plan.setup.workflow is None
@@ -104,7 +104,7 @@ async def start_run(home: Home, plan: Plan, order: Order) -> RunLog:
             profile=profile.to_dict(),
             profile_digest=profile.digest,
             effective=effective,
-            effective_digest=digest(effective),
+            effective_digest=digest_bytes(written),
             launch=plan.launch(),
             restored=ancestor is not None and ancestor.restored,
             untrusted=order.untrusted or any(state.untrusted for state in earlier),
