@@ -1,8 +1,6 @@
 """Commands that start, continue or stop a run."""
 
-from importlib import import_module
 from pathlib import Path
-from threading import Thread
 from typing import Annotated
 
 from typer import Argument, Option
@@ -32,9 +30,6 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Run an agent until it finishes or needs a person."""
-    # Importing aiohttp loads the system's certificates twice, which another core can do meanwhile.
-    Thread(target=import_module, args=["aiohttp"]).start()
-
     from dataclasses import replace
 
     from remit.api.relaunch import setup_for
