@@ -166,6 +166,16 @@ def test_a_judges_version_and_input_are_recorded(tmp_path, server):
     assert f"<untrusted>\n{seen}\n</untrusted>" in server.requests[0]["messages"][-1]["content"]
 
 
+def test_erasing_an_evaluation_erases_its_cases_and_judges_and_no_others(tmp_path, server):
+    server.replies = [verdict(True)] * 2
+    gone, kept = (evaluate(judged_suite(tmp_path), model=adder()) for _ in range(2))
+    remit.Runtime().erase(gone["id"])
+    for report in (gone, kept):
+        case = cases(report)["a"]
+        made = (report["id"], case["run"], case["checks"][1]["judge_run"])
+        assert [journal().run(run).erased for run in made] == [report is gone] * 3
+
+
 def test_a_judge_without_a_verdict_is_a_missing_score(tmp_path, server):
     server.replies = [says("Looks fine to me.")]
     assert evaluate(judged_suite(tmp_path), model=adder())["failure"]["code"] == "missing_score"

@@ -232,3 +232,16 @@ def test_a_served_turn_chooses_its_harness_and_keeps_its_session(bench, model, h
             process.kill()
     assert (second["output"], second["harness"]["name"]) == ("Plover again.", bench.harness)
     assert "The word is plover." in model.heard() and "The conversation so far" not in model.heard()
+
+
+@on_harnesses
+def test_an_evaluation_plays_the_person_and_scores_a_harness(bench, model):
+    checks = [{"file": "asked"}, {"called": "bash", "times": 1}, {"contains": "heron"}]
+    scenario = {"id": "a", "prompt": "Review the change.", "approvals": [{"tool": "bash"}], "checks": checks}
+    bench.file("p.json", REVIEWER | {"harness": bench.harness})
+    suite = {"version": 1, "name": "reviews", "profile": "p.json", "model": bench.route, "scenarios": [scenario]}
+    model.then(bash("touch asked"), "Reviewed. Heron.")
+    report = bench.json("eval", "run", bench.file("suite.yaml", json.dumps(suite)))
+    (case,) = report["scenarios"][0]["baseline"]["cases"]
+    assert report["verdict"] == "passed"
+    assert journal().state(case["run"]).harness is not None

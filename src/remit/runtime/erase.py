@@ -4,8 +4,9 @@ import logging
 import time
 from contextlib import suppress
 from functools import partial
+from typing import Any
 
-from sqlalchemy import select
+from sqlalchemy import Row, select
 
 from remit.core.errors import ConflictError, NotFoundError, RemitError
 from remit.core.events import Event, RunErased
@@ -13,7 +14,7 @@ from remit.core.ids import now_ms
 from remit.core.state import RunState
 from remit.core.transitions import ENDED
 from remit.journal.erasure import erase_blobs
-from remit.journal.journal import ErasedError
+from remit.journal.journal import ErasedError, Journal
 from remit.journal.log import RunLog
 from remit.journal.schema import runs
 from remit.runtime.home import Home
@@ -78,6 +79,15 @@ def _remove_harness_session(home: Home, state: RunState) -> None:
         remove_tree(workspace.agent_home(started.thread))
 
 
+def _made_by(journal: Journal, row: Row[Any]) -> list[str]:
+    """An evaluation's cases and judges have no parent, so that they inherit nothing. They name it as their request."""
+    made = runs.c.parent == row.id
+    if row.kind == "evaluation":
+        made |= (runs.c.request == row.id) & ~runs.c.served
+    with journal.database.read() as connection:
+        return list(connection.scalars(select(runs.c.id).where(made)))
+
+
 def _erase_content(home: Home, run: str, by: str, *, keep_newer_turns: bool = False) -> None:
     journal = home.journal
     row = journal.run(run)
@@ -94,9 +104,7 @@ def _erase_content(home: Home, run: str, by: str, *, keep_newer_turns: bool = Fa
     with suppress(ErasedError):
         request(state := journal.state(run))
         _remove_harness_session(home, state)
-    with journal.database.read() as connection:
-        children = list(connection.scalars(select(runs.c.id).where(runs.c.parent == run)))
-    for child in children:
+    for child in _made_by(journal, row):
         _erase_content(home, child, by)
     # Files go first: a crash then leaves a run that is still due, and not files that nothing points to.
     remove_tree(home.path / "inbox" / run)
