@@ -27,3 +27,17 @@ def test_the_composer_chooses_a_profile_and_a_harness(console, server, home, tmp
     tab.button("Send").wait_for()
     tab.say("Go on.")
     tab.sees("npm install --global @openai/codex")
+
+
+def test_the_default_harness_can_be_chosen_over_the_one_that_a_profile_names(console, server, home):
+    configure(home, '[server]\nharnesses = ["codex"]')
+    Catalog(journal(), "one", "ana").add(remit.Profile({"name": "builder", "harness": "codex"}))
+    server.replies = [says("Done here.")]
+    tab = console(remit.Agent(model="openai/m")).sign_in()
+    profile, harness = tab.page.get_by_label("Profile", exact=True), tab.page.get_by_label("Harness")
+    for name, shown in (("builder", "Profile's harness"), ("default", "native"), ("builder", "Profile's harness")):
+        profile.select_option(name)
+        assert harness.locator("option:checked").text_content() == shown
+    harness.select_option("native")
+    tab.say("Begin.")
+    tab.sees("Done here.")

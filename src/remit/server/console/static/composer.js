@@ -3,6 +3,15 @@ import { action, errorLine, fill, h, select, shown } from "./dom.js";
 
 const EFFORTS = [["", "Default effort"], ["low", "Low effort"], ["medium", "Medium effort"], ["high", "High effort"]];
 
+// A picker's first option is not sent. Another profile may name its own choice, so the default must not stand there.
+function leaveToProfile(picker, text, leave) {
+  if (!picker || picker.length < 2) return;
+  const untouched = picker.selectedIndex === 0;
+  picker.querySelector('option[value=""]')?.remove();
+  if (leave) picker.prepend(h("option", { value: "" }, text));
+  if (untouched) picker.selectedIndex = 0;
+}
+
 export class Composer {
   #attached = [];
   #busy = false;
@@ -17,6 +26,9 @@ export class Composer {
       model: picker("Model", choices.models),
       effort: select("Effort", EFFORTS),
     };
+    pickers.profile?.addEventListener("change", () => {
+      for (const name of ["harness", "model"]) leaveToProfile(pickers[name], `Profile's ${name}`, pickers.profile.selectedIndex > 0);
+    });
     const plan = h("input", { type: "checkbox" });
     const attach = (files) => action(error, async () => {
       for (const file of files) this.#attached.push(await api.upload(file));
