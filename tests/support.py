@@ -9,11 +9,14 @@ from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
+import pytest
+
 import remit
 from remit.api.runtime import home_of
 from remit.testing import ScriptedModel
 
 ROOT = Path(__file__).parent.parent
+on_either_database = pytest.mark.usefixtures("either_database")
 
 
 class Ledger:

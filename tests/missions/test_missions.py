@@ -5,13 +5,11 @@ import time
 from decimal import Decimal
 
 import pytest
-from support import allowing, calls, eventually, journal, says
+from support import allowing, calls, eventually, journal, on_either_database, says
 
 import remit
 from remit.core.errors import RunError
 from remit.testing import ScriptedModel, call
-
-on_either_database = pytest.mark.usefixtures("either_database")
 
 
 def step(name, **more):

@@ -3,7 +3,7 @@ import time
 from datetime import UTC, datetime
 
 import pytest
-from support import journal, says
+from support import journal, on_either_database, says
 
 import remit
 from remit.api.program import home_of_program, setup_of
@@ -12,8 +12,6 @@ from remit.app.timers import due
 from remit.app.upkeep import Upkeep
 from remit.core.ids import now_ms
 from remit.runtime import schedules
-
-on_either_database = pytest.mark.usefixtures("either_database")
 
 
 @pytest.fixture

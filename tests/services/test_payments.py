@@ -7,7 +7,7 @@ from decimal import Decimal
 import pytest
 from services.market import BODY, PAID, PRICE, SHOP, Market, bearing, result_of, until_payments_are
 from serving import Client, token_for
-from support import allowing, journal, statuses
+from support import allowing, journal, on_either_database, statuses
 
 import remit
 from remit.journal.schema import payments
@@ -15,7 +15,6 @@ from remit.services import buyer_tools, ledger
 from remit.testing import ScriptedModel, call
 
 pytestmark = pytest.mark.chain
-on_either_database = pytest.mark.usefixtures("either_database")
 
 
 @pytest.fixture(scope="module")

@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from review.paper import pdf, w2
 from serving import Client, running, token_for
 from standardwebhooks import Webhook as Signer
-from support import ROOT, allowing, eventually, journal
+from support import ROOT, allowing, eventually, journal, on_either_database
 from wire import configure
 
 import remit
@@ -23,7 +23,6 @@ from remit.testing import ScriptedModel, call
 
 SECRET = "whsec_" + base64.b64encode(b"s" * 32).decode()
 open_gate = threading.Event()
-on_either_database = pytest.mark.usefixtures("either_database")
 
 
 class Words(BaseModel):

@@ -45,8 +45,7 @@ class Catalog:
 
     def check(self, profile: Profile) -> None:
         """Raise unless the catalog can list it."""
-        fields, document = fields_of(profile), canonical(profile.to_dict()).decode()
-        name, version = fields.name or "", fields.version or ""
+        name, version, document = _stored_as(profile)
         if "@" in name or not NAME.fullmatch(f"{name}@{version}" if version else name):
             step = "Give it a `name` of up to 64 letters, digits and dashes, and a `version` such as 1.2 or none."
             raise UsageError(f"The catalog cannot list a profile as {name!r:.80}, version {version!r:.80}. {step}")
@@ -58,10 +57,10 @@ class Catalog:
     def add(self, profile: Profile, after: Profile | None = None) -> dict[str, Any]:
         """It takes the place of one with the same name and version. With `after`, the name must still mean that."""
         self.check(profile)
-        fields, document = fields_of(profile), canonical(profile.to_dict()).decode()
-        name, version = fields.name or "", fields.version or ""
+        name, version, document = _stored_as(profile)
         newest = select(profiles.c.digest).filter_by(**self._owner, name=name).order_by(profiles.c.added_at.desc())
-        row = {"name": name, "version": version, "description": fields.description, "digest": profile.digest}
+        row: dict[str, Any] = {"name": name, "version": version, "document": document, "digest": profile.digest}
+        row |= {"description": fields_of(profile).description}
 
         def store(connection: Connection) -> None:
             if after is not None and connection.scalar(newest.limit(1)) not in (None, after.digest, profile.digest):
@@ -72,7 +71,7 @@ class Catalog:
             if count >= MAX_PER_USER:
                 raise UsageError(f"The catalog holds {MAX_PER_USER} of your profiles. Remove one first.")
             added_at = max(now_ms(), (latest or 0) + 1)
-            connection.execute(profiles.insert(), self._owner | row | {"document": document, "added_at": added_at})
+            connection.execute(profiles.insert(), self._owner | row | {"added_at": added_at})
 
         self._journal.database.write(store)
         return entry_for(profile, "own")
@@ -86,6 +85,12 @@ class Catalog:
 
     def _mine(self) -> list[Any]:
         return [profiles.c[column] == value for column, value in self._owner.items()]
+
+
+def _stored_as(profile: Profile) -> tuple[str, str, str]:
+    """Its name, version and text."""
+    fields = fields_of(profile)
+    return fields.name or "", fields.version or "", canonical(profile.to_dict()).decode()
 
 
 def entry_for(profile: Profile, source: str) -> dict[str, Any]:
