@@ -3,14 +3,17 @@
 import asyncio
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import pytest
 from obstore.store import S3Store
 from serving import Client, running, token_for
+from sqlalchemy.exc import DBAPIError
 from support import ModelServer, allowing, says, statuses
 
 import remit
 from remit.app import rates
+from remit.journal.prepared import run_sql
 from remit.server import application
 from remit.testing import call
 
@@ -104,6 +107,22 @@ def test_a_frozen_transaction_does_not_keep_its_lock(machines):
         one.store.begin(frozen, ["journal"])
         assert asyncio.run(two.awrite(lambda connection: "written")) == "written"
         frozen.invalidate()
+
+
+def test_a_writer_that_freezes_between_two_rows_does_not_keep_its_lock(machines):
+    one, two = (runtime._home.journal.database for runtime in machines(2))
+    written = []
+
+    def rows():
+        yield [1]
+        written.append(two.write(lambda connection: "by the other"))
+
+    with one.read() as frozen:
+        one.store.begin(frozen, ["journal"])
+        with suppress(DBAPIError):  # Its session has been ended.
+            run_sql(frozen, "SELECT %s", rows())
+        frozen.invalidate()
+    assert written == ["by the other"]
 
 
 def test_a_home_moves_whole_and_goes_on(postgres, bucket, ledger, shell, home, monkeypatch):

@@ -4,6 +4,7 @@ import asyncio
 import os
 import signal
 import sqlite3
+from functools import partial
 
 import psutil
 import pytest
@@ -103,7 +104,9 @@ def test_stopping_ends_child_processes_and_leaves_a_history_that_goes_on(shell, 
         return [p for p in psutil.process_iter(["cmdline"]) if (p.info["cmdline"] or [""])[0] == marker]
 
     server.replies = [calls("bash", command=f"exec -a {marker} sleep 600", timeout=600), says("Went on.")]
-    process = shell.start("run", "Go.", "--model", "openai/m")
+    # A suite that is started in the background inherits an ignored SIGINT.
+    heed_interrupts = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    process = shell.start("run", "Go.", "--model", "openai/m", preexec_fn=heed_interrupts)
     eventually(sleepers, 120)
     if how == "cancel":
         shell("cancel", only_run())

@@ -8,6 +8,8 @@ from remit.journal.blobs import BlobStore, tenant_folder
 from remit.journal.erasure import erase_blobs
 from remit.journal.schema import blob_refs, carried
 
+_ROWS_A_STATEMENT = 300
+
 
 def owner_of(tenant: str, name: str) -> str:
     """What its blobs are referred to by, in place of a run."""
@@ -16,8 +18,9 @@ def owner_of(tenant: str, name: str) -> str:
 
 def refer_to_blobs(connection: Connection, tenant: str, owner: str, digests: Collection[str]) -> None:
     known = set(connection.scalars(select(blob_refs.c.digest).where(blob_refs.c.run == owner)))
-    if rows := [{"tenant": tenant, "run": owner, "digest": digest} for digest in set(digests) - known]:
-        connection.execute(blob_refs.insert(), rows)
+    rows = [{"tenant": tenant, "run": owner, "digest": digest} for digest in set(digests) - known]
+    for first in range(0, len(rows), _ROWS_A_STATEMENT):  # A list of parameters would be a pipeline: see `run_sql`.
+        connection.execute(blob_refs.insert().values(rows[first : first + _ROWS_A_STATEMENT]))
 
 
 def find_carried(connection: Connection, tenant: str, name: str) -> str | None:

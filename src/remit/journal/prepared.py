@@ -68,8 +68,11 @@ def run_sql(connection: Connection, sql: str, rows: Iterable[Any] | None = None)
         cursor = driver.cursor()
         if rows is None:
             cursor.execute(sql)
-        else:
+        elif connection.dialect.name == "sqlite":
             cursor.executemany(sql, rows)
+        else:
+            # Not as a pipeline: PostgreSQL times out a client that freezes between statements, but not inside one.
+            return sum(cursor.execute(sql, row).rowcount for row in rows)
         return int(cursor.rowcount)
     except connection.dialect.loaded_dbapi.Error as error:
         raise _wrapped(connection, sql, error) from error
