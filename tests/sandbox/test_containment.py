@@ -192,7 +192,7 @@ def test_all_of_this_holds_for_an_ordinary_user():
     command = ["bwrap", "--dev-bind", "/", "/", "--perms", "1777", "--tmpfs", "/var/tmp"]
     for folder in closed:
         command += ["--tmpfs", folder]
-    for path in (path for path in needed if any(map(path.is_relative_to, closed))):
+    for path in (path for path in needed if any(map(path.is_relative_to, [*closed, "/var/tmp"]))):
         command += [word for parent in reversed(path.parents) for word in ("--dir", parent)] + ["--ro-bind", path, path]
     command += ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups", sys.executable, "-m", "pytest"]
     command += ["-q", "-p", "no:cacheprovider", __file__, Path(__file__).with_name("test_limits.py")]
