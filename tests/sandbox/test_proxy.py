@@ -117,16 +117,18 @@ def test_git_clones_through_it(make, tier, site, project):
 
 
 @pytest.mark.containment
-def test_pip_installs_through_it(make, tier, site):
+def test_pip_installs_through_it(make, tier, site, tmp_path):
     (site.folder / "simple/tiny").mkdir(parents=True)
     with zipfile.ZipFile(site.folder / "simple/tiny/tiny-1-py3-none-any.whl", "w") as wheel:
         wheel.writestr("tiny.py", "print('installed')")
         wheel.writestr("tiny-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: tiny\nVersion: 1\n")
         wheel.writestr("tiny-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
         wheel.writestr("tiny-1.dist-info/RECORD", "")
-    box = make(tier=tier, download_hosts=[site.address], mounts=[sys.prefix])
+    # Not the tests' own environment: pip would list the checkout that is installed there, which is not mounted.
+    subprocess.run([sys.executable, "-m", "venv", environment := tmp_path / "environment"], check=True)
+    box = make(tier=tier, download_hosts=[site.address], mounts=[str(environment)])
     options = f"-q --disable-pip-version-check --target lib --index-url http://{site.address}/simple"
-    done = box.exec(f"python -m pip install {options} tiny && python lib/tiny.py")
+    done = box.exec(f"{environment}/bin/python -m pip install {options} tiny && python lib/tiny.py")
     assert done.stdout == "installed\n", done.stderr
 
 

@@ -7,6 +7,7 @@ import pytest
 from support import calls, eventually, journal, says
 
 import remit
+from remit.sandbox import backends, jail
 from remit.testing import ScriptedModel, call
 
 
@@ -102,6 +103,21 @@ def test_a_tool_can_talk_to_a_long_lived_process(tier):
 
     run = remit.Agent(tools=[converse], model=ScriptedModel(call("converse"), "Done."), sandbox=tier).run("Go.")
     assert run.calls[0].result == ["got one\n", "", "got two\n", "", "0", ""]
+
+
+def test_commands_start_on_a_python_whose_spawn_cannot_make_a_session(make, tier, monkeypatch):
+    lacking = b"def lacking(*_, **__): raise NotImplementedError\nos.posix_spawnp = lacking\n"
+    original, start = jail._source, b'if __name__ == "__main__":'
+    assert start in original("guest.py")
+    monkeypatch.setattr(jail, "_source", lambda name: original(name).replace(start, lacking + start))
+    box = make(tier=tier)
+    done = box.exec("cat; yes | head -1; echo $WORD >&2; exit 3", env={"WORD": "oops"}, input=b"given ")
+    assert (done.status, done.stdout, done.stderr) == (3, "given y\n", "oops\n")
+    assert box.exec([backends.PYTHON, "-c", "import os; print(os.getsid(0) == os.getpid())"]).stdout == "True\n"
+    missing = box.exec(["missing-program"])
+    assert (missing.status, missing.stderr) == (127, "missing-program: No such file or directory\n")
+    box.upload("plain", b"")
+    assert box.exec(["./plain"]).status == 126
 
 
 def test_a_set_up_is_cached_until_its_inputs_change(make, tier, project):

@@ -60,17 +60,43 @@ def prctl(option: int, value: object) -> None:
         ctypes.CDLL(None).prctl(option, value, 0, 0, 0)
 
 
+def spawn(argv: list[str], environment: dict[str, str], streams: list[int]) -> int:
+    """Start a command in a session of its own."""
+    actions = [(os.POSIX_SPAWN_DUP2, stream, number) for number, stream in enumerate(streams)]
+    restored = (signal.SIGPIPE, signal.SIGXFSZ)  # Python ignores these two.
+    try:
+        return os.posix_spawnp(argv[0], argv, environment, file_actions=actions, setsid=True, setsigdef=restored)
+    except NotImplementedError:  # A Python built against an old C library, as conda's is, has only the slower way.
+        if child := os.fork():
+            return child
+    status = 126
+    try:
+        os.setsid()
+        for number in restored:
+            signal.signal(number, signal.SIG_DFL)
+        for _, stream, target in actions:
+            os.dup2(stream, target)
+        os.execvpe(argv[0], argv, environment)
+    except OSError as error:
+        status = report_no_start(argv[0], error, streams[2])
+    finally:
+        os._exit(status)
+
+
+def report_no_start(name: str, error: OSError, stream: int) -> int:
+    """Returns the status that a shell would."""
+    os.write(stream, f"{name}: {error.strerror}\n".encode(errors="replace"))
+    return 127 if isinstance(error, FileNotFoundError) else 126
+
+
 def run(request: dict[str, Any], streams: list[int]) -> dict[str, Any]:
     argv, environment = request["argv"], request["environment"]
     try:
         os.chdir(request["folder"])
         os.putenv("PATH", environment["PATH"])
-        actions = [(os.POSIX_SPAWN_DUP2, stream, number) for number, stream in enumerate(streams)]
-        restored = (signal.SIGPIPE, signal.SIGXFSZ)  # Python ignores these two.
-        child = os.posix_spawnp(argv[0], argv, environment, file_actions=actions, setsid=True, setsigdef=restored)
+        child = spawn(argv, environment, streams)
     except OSError as error:
-        os.write(streams[2], f"{error.filename}: {error.strerror}\n".encode(errors="replace"))
-        return {"status": 127 if isinstance(error, FileNotFoundError) else 126}
+        return {"status": report_no_start(error.filename, error, streams[2])}
     finally:
         for stream in streams:
             os.close(stream)

@@ -26,7 +26,8 @@ else:
     import _signal as signal
 
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER, _PR_SET_NO_NEW_PRIVS = 1, 36, 38
-_PIDFD_GETFD, _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 438, 444, 445, 446
+_PIDFD_OPEN, _PIDFD_GETFD = 434, 438  # Not every build of Python has `os.pidfd_open`.
+_CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
 _RECEIVE, _ANSWER, _STILL_WAITING = 0xC0502100, 0xC0182101, 0x40082102
 _AT_FDCWD, _AT_SYMLINK_NOFOLLOW = -100, 0x100
 _READ = 0b1101  # Execute, read a file, read a folder.
@@ -87,7 +88,7 @@ class _Caller:
         if self._read(address, 8) != proxy:
             raise OSError(errno.ENETUNREACH, "only the proxy can be reached")
         with open(f"{self._proc}/status", "rb") as status:
-            process = self._hold(os.pidfd_open(int(status.read().split(b"\nTgid:")[1].split()[0])))
+            process = self._hold(_call("syscall", _PIDFD_OPEN, int(status.read().split(b"\nTgid:")[1].split()[0]), 0))
         _call("connect", self._hold(_call("syscall", _PIDFD_GETFD, process, descriptor, 0)), proxy + bytes(8), 16)
 
     def _own_file(self, folder: int, address: int, *, follow: bool) -> str:
