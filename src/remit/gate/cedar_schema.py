@@ -36,7 +36,8 @@ def policy_mistakes(rules: dict[str, Any], granted: Sequence[ToolSpec], known: S
         actions[tool.name] = {
             "appliesTo": {"principalTypes": ["User"], "resourceTypes": ["Profile"], "context": context}
         }
-    schema = {"": {"entityTypes": {"User": {}, "Profile": {}}, "actions": actions}}
+    namespace = {"entityTypes": {"User": {}, "Profile": {}}, "actions": actions}
+    schema = cedarpy.Schema.from_json_str(json.dumps({"": namespace}))
     parameters = {name for tool in known for name in tool.schema.get("properties", {})}
     mistakes = {}
     for name, rule in rules.items():
@@ -61,7 +62,7 @@ def attributes(node: Any, of: str | None = None) -> Iterator[str]:
         yield from attributes(child, of)
 
 
-def _first_error(rule: dict[str, Any], schema: dict[str, Any]) -> str | None:
+def _first_error(rule: dict[str, Any], schema: cedarpy.Schema) -> str | None:
     alone = {"staticPolicies": {"rule": rule}, "templates": {}, "templateLinks": []}
     errors = cedarpy.validate_policies(cedarpy.policies_from_json_str(json.dumps(alone)), schema).errors
     problems = (re.sub(r"^.*?for policy `\w+`, ", "", error.error) for error in errors)
