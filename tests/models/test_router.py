@@ -9,8 +9,8 @@ from wire import JSON, SSE, configure, counted
 
 import remit
 from remit.models import router
+from remit.models.dialing import proxy_for
 from remit.models.errors import Blame, retry_after
-from remit.models.http import proxy_for
 
 BUSY = (503, JSON, '{"error": {"message": "busy"}}')
 

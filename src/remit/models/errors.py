@@ -74,11 +74,12 @@ class Blame:
 
 def retry_after(headers: Mapping[str, str]) -> float | None:
     """`Retry-After` is seconds or a date. OpenAI and Anthropic also send milliseconds."""
-    for name, unit in (("retry-after-ms", 0.001), ("Retry-After", 1)):
+    headers = {name.lower(): value for name, value in headers.items()}
+    for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
         if re.fullmatch(r"[0-9]+(\.[0-9]+)?", written := headers.get(name, "").strip()):
             return min(float(written) * unit, MAX_RETRY_AFTER_SECONDS)
     try:
-        seconds = parsedate_to_datetime(headers.get("Retry-After", "")).timestamp() - time.time()
+        seconds = parsedate_to_datetime(headers.get("retry-after", "")).timestamp() - time.time()
     except (ValueError, OverflowError):
         return None
     return min(max(seconds, 0), MAX_RETRY_AFTER_SECONDS)

@@ -1,26 +1,23 @@
 """Posts to a model server, and hands the frames of its reply to a reader."""
 
 import asyncio
-from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager, suppress
+import zlib
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
-from ipaddress import ip_address
-from urllib.parse import urlsplit
-from urllib.request import getproxies, proxy_bypass
 
-import aiohttp
-from yarl import URL
-
+from remit.models.connection import BrokenError, Connection
 from remit.models.dialect import Reader
+from remit.models.dialing import CONNECT_SECONDS, Address, UnreachableError
 from remit.models.endpoint import Endpoint
 from remit.models.errors import AttemptError, ReportedError
 from remit.models.frames import FrameReader
+from remit.models.pool import Pool, shared_pool
 
 MAX_REPLY_BYTES = 64 * 2**20
-_CONNECT_SECONDS = 8
 # How long a server may take to close a reply that it has said is over. Waiting keeps the connection usable.
 _LINGER_SECONDS = 1
-_shared: dict[asyncio.AbstractEventLoop, aiohttp.BaseConnector] = {}
+_USUAL = {"Content-Type": "application/json", "User-Agent": "remit", "Accept": "*/*", "Accept-Encoding": "identity"}
 
 
 @dataclass
@@ -32,97 +29,86 @@ class Exchange:
 class Transport:
     def __init__(self, endpoint: Endpoint) -> None:
         self._endpoint = endpoint
-        self._url = URL(endpoint.url)
-        self._session: aiohttp.ClientSession | None = None
+        self._address = Address(endpoint.url)
+        self._usual_head = b""
+        self._pool = Pool()
 
     async def post(
         self, body: bytes, reader: Reader, exchange: Exchange, headers: Mapping[str, str] | None = None
     ) -> None:
         endpoint, blame = self._endpoint, self._endpoint.blame
+        pool, address = shared_pool() or self._pool, self._address
+        try:
+            head = self._head(headers) if headers or not self._usual_head else self._usual_head
+            connection = pool.take(address.key) or await address.dial()
+        except UnreachableError as cause:
+            step = f"Check that the server is up, and that {blame.url_setting} is right."
+            raise AttemptError("unreachable", f"Cannot reach the model at {blame.host}.{cause} {step}") from cause
         exchange.billable = True
         try:
-            async with self._open().post(self._url, data=body, headers=headers, allow_redirects=False) as response:
-                if response.status != 200:
+            try:
+                await connection.ask(b"%b%d\r\n\r\n%b" % (head, len(body), body), endpoint.idle_seconds)
+                if connection.status != 200:
                     exchange.billable = False
-                    raise blame.complaint(response.status, await _excerpt(response), response.headers)
-                await _read(response.content, reader)
+                    raise blame.complaint(connection.status, await _excerpt(connection), connection.headers)
+                await _read(connection, reader)
+            except BaseException:
+                connection.close()
+                raise
         except ReportedError as error:
             exchange.billable = reader.has_begun
             raise blame.complaint(200, error.body, {}) from None
-        except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.ClientHttpProxyError) as error:
-            exchange.billable = False
-            cause = " Its certificate is not trusted." if isinstance(error, aiohttp.ClientSSLError) else ""
-            step = f"Check that the server is up, and that {blame.url_setting} is right."
-            raise AttemptError("unreachable", f"Cannot reach the model at {blame.host}.{cause} {step}") from error
         except TimeoutError as error:
             step = "If it needs longer, raise the provider's idle_seconds in config.toml."
             raise AttemptError("timeout", f"{blame.host} was silent for {endpoint.idle_seconds:g} s. {step}") from error
-        except aiohttp.ClientError as error:
+        except (BrokenError, zlib.error) as error:
             exchange.billable = reader.has_begun
             raise AttemptError("broken_stream", f"The connection to {blame.host} broke: {error}.") from error
+        pool.keep(address.key, connection)
 
     async def aclose(self) -> None:
-        session, self._session = self._session, None
-        if session is not None:
-            await session.close()
+        pool, self._pool = self._pool, Pool()
+        await pool.aclose()
 
-    def _open(self) -> aiohttp.ClientSession:
-        if self._session is None:
-            endpoint = self._endpoint
-            self._session = aiohttp.ClientSession(
-                timeout=aiohttp.ClientTimeout(sock_connect=_CONNECT_SECONDS, sock_read=endpoint.idle_seconds),
-                headers={"Content-Type": "application/json", "User-Agent": "remit", **endpoint.headers},
-                cookie_jar=aiohttp.DummyCookieJar(),
-                connector=(shared := _shared.get(asyncio.get_running_loop())),
-                connector_owner=shared is None,
-                proxy=proxy_for(endpoint.url),
-            )
-        return self._session
+    def _head(self, more: Mapping[str, str] | None) -> bytes:
+        headers = {**_USUAL, **self._endpoint.headers, **(more or {})}
+        for name, value in headers.items():
+            if not ((line := name + value).isascii() and line.isprintable()):  # A line break would start a header.
+                raise AttemptError("bad_request", f"The header {name!r} must be printable ASCII.", retry=False)
+        head = self._address.head(headers)
+        if not more:
+            self._usual_head = head
+        return head
 
 
-@asynccontextmanager
-async def shared_connections() -> AsyncIterator[None]:
-    """Meanwhile, the runs on this event loop reuse each other's connections, and so save a handshake each."""
-    loop = asyncio.get_running_loop()
-    async with aiohttp.TCPConnector(limit=0) as connector:
-        first = _shared.setdefault(loop, connector) is connector
-        try:
-            yield
-        finally:
-            if first:
-                del _shared[loop]
-
-
-def proxy_for(url: str) -> str | None:
-    """The environment's proxy. Read once, because aiohttp's own look-up costs a thread hop at every request."""
-    parts = urlsplit(url)
-    host = parts.hostname or ""
-    with suppress(ValueError):
-        if host == "localhost" or ip_address(host).is_loopback:
-            return None
-    return None if proxy_bypass(host) else getproxies().get(parts.scheme)
-
-
-async def _read(content: aiohttp.StreamReader, reader: Reader) -> None:
-    frames, size = FrameReader(), 0
-    while not reader.done and (piece := await content.readany()):
+async def _read(connection: Connection, reader: Reader) -> None:
+    frames, inflater, size = FrameReader(), _inflater(connection), 0
+    while not reader.done and (piece := await connection.read()):
         size += len(piece)
+        if inflater is not None and size <= MAX_REPLY_BYTES:
+            size += len(piece := inflater.decompress(piece, MAX_REPLY_BYTES + 1 - size))
         if size > MAX_REPLY_BYTES:
             raise AttemptError("too_large", f"The reply passed {MAX_REPLY_BYTES // 2**20} MiB.", retry=False)
         reader.read(frames.feed(piece))
     if not reader.done:
         reader.read(frames.close())
-    elif not content.at_eof():
-        with suppress(TimeoutError, aiohttp.ClientError):
+    elif not connection.drained:
+        with suppress(TimeoutError, BrokenError):
             async with asyncio.timeout(_LINGER_SECONDS):
-                while await content.readany():
+                while await connection.read():
                     pass
 
 
-async def _excerpt(response: aiohttp.ClientResponse) -> str:
-    body = b""
-    with suppress(TimeoutError, aiohttp.ClientError):
-        async with asyncio.timeout(_CONNECT_SECONDS):
-            while len(body) < 2**16 and (piece := await response.content.readany()):
-                body += piece
+async def _excerpt(connection: Connection) -> str:
+    body, inflater = b"", _inflater(connection)
+    with suppress(TimeoutError, BrokenError, zlib.error):
+        async with asyncio.timeout(CONNECT_SECONDS):
+            while len(body) < 2**16 and (piece := await connection.read()):
+                body += piece if inflater is None else inflater.decompress(piece, 2**16)
     return body.decode(errors="replace")
+
+
+def _inflater(connection: Connection) -> "zlib._Decompress | None":
+    """For a gateway that compresses, though it was asked not to."""
+    compressed = connection.headers.get("content-encoding", "").strip().lower() in ("gzip", "deflate")
+    return zlib.decompressobj(zlib.MAX_WBITS | 32) if compressed else None

@@ -8,7 +8,7 @@ from yarl import URL
 
 from remit.core.canonical import parse_strict
 from remit.core.errors import ExternalError, OutcomeUnknownError
-from remit.models.http import proxy_for
+from remit.models.dialing import proxy_for
 from remit.tools.connections.requests import Request
 
 MAX_REPLY_BYTES = 32 * 2**20

@@ -14,7 +14,7 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.message import SessionMessage
 
 from remit.core.errors import ToolError
-from remit.models.http import proxy_for
+from remit.models.dialing import proxy_for
 from remit.profiles.format import McpServer, TaggedValue
 from remit.sandbox.session import Process, Session
 from remit.tools.mcp.sign_in import stored_sign_in
