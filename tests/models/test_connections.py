@@ -138,9 +138,11 @@ def certify(tmp_path, monkeypatch):
 def ask(home):
     def run(place, settings="", meanwhile=lambda: None):
         @remit.tool(effect="read", trusted=True)
-        def look() -> str:
+        async def look() -> str:
             """Look."""
-            return str(meanwhile())
+            seen = await asyncio.to_thread(meanwhile)
+            await asyncio.sleep(0.01)  # The loop learns of what the thread saw.
+            return str(seen)
 
         url = place if isinstance(place, str) else f"http://127.0.0.1:{place.port}/v1"
         route = 'routes.r = {models = ["p/m"], attempts = 1}'

@@ -11,7 +11,9 @@ from wire import SSE, chunk, configure, counted, events
 
 import remit
 from remit.core.events import Usage
+from remit.models import saved_listings
 from remit.models.catalog import look_up
+from remit.models.saved_listings import saved_listing
 from remit.models.usage import chat_usage, messages_usage
 from remit.testing import call
 
@@ -49,6 +51,39 @@ def test_costs_agree_with_genai_prices_and_stay_under_the_ceiling(vendor, prompt
 def test_a_model_at_an_unknown_address_has_no_price_whatever_its_name():
     assert look_up("gpt-5", "http://gpu.example/v1").price is None
     assert look_up("openai/gpt-5", "https://openrouter.ai/api/v1").window == 400_000
+
+
+TIERED = ("gemini-1.5-pro", "", "google")
+
+
+def test_a_home_reuses_a_listing_until_genai_prices_is_upgraded(tmp_path, monkeypatch):
+    listing = look_up(*TIERED, saved := tmp_path / "listings.json")
+    assert listing.price.tiers and saved_listing(saved, TIERED) == listing
+    monkeypatch.setattr(saved_listings, "version", lambda package: "99")
+    assert saved_listing(saved, TIERED) is None
+
+
+def test_a_price_that_changes_with_time_is_never_saved(tmp_path):
+    assert look_up("o3", "", "openai", saved := tmp_path / "listings.json").price and not saved.exists()
+
+
+@pytest.mark.parametrize("damage", [("{", ""), ('"input": "', '"input": "x'), ("tiers", "tears"), (": 1,", ": 2,")])
+def test_damaged_listings_are_looked_up_again(tmp_path, damage):
+    listing = look_up(*TIERED, saved := tmp_path / "listings.json")
+    (damaged := tmp_path / "damaged.json").write_text(saved.read_text().replace(*damage))
+    assert saved_listing(damaged, TIERED) is None
+    assert look_up(*TIERED, damaged) == listing == saved_listing(damaged, TIERED)
+
+
+def test_a_second_run_costs_the_same_without_loading_what_it_does_not_need(server, shell, monkeypatch):
+    server.replies = [says("Hi.")] * 2
+    run = ("run", "Go.", "--model", "openai/gpt-4o-mini", "--profile", shell.file("no-tools.json", {}))
+    first = shell.json(*run)["usage"]["cost_usd"]
+    monkeypatch.setenv("PYTHONPROFILEIMPORTTIME", "1")
+    second = shell(*run, "--json")
+    assert Decimal(first) > 0 and json.loads(second.stdout)["usage"]["cost_usd"] == first
+    imported = {line.rpartition("|")[2].strip() for line in second.stderr.splitlines()}
+    assert "sqlalchemy" in imported and not imported & {"genai_prices", "aiohttp", "psutil", "alembic"}
 
 
 def test_nonsense_counts_cannot_lower_the_bill():

@@ -1,6 +1,5 @@
 """`remit review` and `remit correct`."""
 
-import asyncio
 import json
 import os
 import shlex
@@ -43,6 +42,7 @@ def review(
     from remit.api.program import setup_of
     from remit.cli.driving import drive
     from remit.cli.live import LiveView
+    from remit.core.threads import run_blocking
     from remit.profiles.profile import amended
     from remit.review.workflow import budget_for, review_documents
     from remit.runtime import runs
@@ -63,7 +63,7 @@ def review(
     order = Order(arguments, inputs=paths)
     summary = drive(lambda observer: runs.start(home, setup, order, observer), LiveView(stream_text=False))
     if earlier is not None and earlier.status == "waiting" and summary["status"] == "waiting":
-        asyncio.run(runs.cancel(home, earlier.id, local_user()))  # Its packet is gone, so nobody should sign it.
+        run_blocking(runs.cancel(home, earlier.id, local_user()))  # Its packet is gone, so nobody should sign it.
         say(f"This packet replaces that of {earlier.id}, whose sign-off is withdrawn.", progress=True)
     _report(home, summary, as_json)
 

@@ -5,8 +5,6 @@ import re
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
-from yarl import URL
-
 _WILDCARD = re.compile(r"[*?\[]")
 _URL = re.compile(r"(?P<origin>[a-z*][a-z0-9+.*-]*://[^/]*)(?P<rest>.*)", re.IGNORECASE | re.DOTALL)
 
@@ -55,6 +53,8 @@ def destination_subject(value: str) -> Subject:
     if "://" not in value:
         # A list in one string, such as `a@evil.net, b@example.com`, must not pass as its last entry.
         return ANYTHING if re.search(r"[,;\n]|@.*@", value) else Subject(value.lower(), fold_case=True)
+    from yarl import URL
+
     try:
         url = URL(value)
         if not url.raw_host or re.search(r"[\\\s]|%2f|%5c", value, re.IGNORECASE):

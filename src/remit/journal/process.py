@@ -2,11 +2,10 @@
 
 import os
 import socket
+import sys
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-
-import psutil
 
 
 def this_process() -> str:
@@ -15,6 +14,8 @@ def this_process() -> str:
 
 def is_dead(process: str) -> bool:
     """True only when that is certain, which it never is for a process on another machine."""
+    import psutil
+
     machine, pid, born = process.rsplit("/", 2)
     if machine != _machine():
         return False
@@ -46,6 +47,8 @@ def _machine() -> str:
 
 def _birth(pid: int) -> str:
     """Tells a process from a later one with the same id."""
-    if psutil.LINUX:  # Ticks since boot, which unlike psutil's figure do not move when the clock is set.
+    if sys.platform == "linux":  # Ticks since boot, which unlike psutil's figure do not move when the clock is set.
         return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[19].decode()
+    import psutil
+
     return f"{psutil.Process(pid).create_time():.2f}"

@@ -2,28 +2,27 @@
 
 import re
 import time
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import UTC, datetime
 from decimal import Decimal
 from functools import lru_cache
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from remit.core.money import Price
+from remit.models.saved_listings import Listing, save_listing, saved_listing
+
+if TYPE_CHECKING:
+    from genai_prices.types import ModelInfo
 
 # Some prices depend on the time of day, so a look-up is reused for this long and no longer.
 _FRESH_SECONDS = 900
 _SEES_IMAGES = re.compile(r"(^|/)(claude-|gemini-|gpt-4o|gpt-4\.|gpt-[5-9]|o3(?!-mini)|o4)")
 
 
-@dataclass(frozen=True)
-class Listing:
-    price: Price | None = None
-    window: int | None = None
-
-
-def look_up(model: str, url: str, vendor: str | None = None) -> Listing:
+def look_up(model: str, url: str, vendor: str | None = None, saved: Path | None = None) -> Listing:
     """The seller is found by `url`. `vendor` stands in for an unknown one, such as a proxy."""
-    return _look_up(model, url, vendor, int(time.time()) // _FRESH_SECONDS)
+    return _look_up(model, url, vendor, saved, int(time.time()) // _FRESH_SECONDS)
 
 
 def sees_images(model: str) -> bool:
@@ -31,19 +30,31 @@ def sees_images(model: str) -> bool:
 
 
 @lru_cache(maxsize=256)
-def _look_up(model: str, url: str, vendor: str | None, period: int) -> Listing:
-    from genai_prices.data_snapshot import get_snapshot
+def _look_up(model: str, url: str, vendor: str | None, saved: Path | None, period: int) -> Listing:
+    query = (model, url, vendor)
+    if saved is not None and (listing := saved_listing(saved, query)):
+        return listing
+    listing, listed = Listing(), _find(*query)
+    if listed is not None:
+        prices = listed.get_prices(datetime.fromtimestamp(period * _FRESH_SECONDS, UTC))
+        listing = Listing(_price(vars(prices)), listed.context_window)
+    varies_with_time = listed is not None and isinstance(listed.prices, list)
+    if saved is not None and not varies_with_time:
+        save_listing(saved, query, listing)
+    return listing
 
-    snapshot = get_snapshot()
-    seller = next((known.id for known in snapshot.providers if re.match(known.api_pattern, url)), vendor)
+
+def _find(model: str, url: str, vendor: str | None) -> "ModelInfo | None":
+    from genai_prices.data import providers
+    from genai_prices.data_snapshot import DataSnapshot
+
+    seller = next((known.id for known in providers if re.match(known.api_pattern, url)), vendor)
     if seller is None:
-        return Listing()
+        return None
     try:
-        _, listed = snapshot.find_provider_model(model, None, seller, None)
+        return DataSnapshot(providers, from_auto_update=False).find_provider_model(model, None, seller, None)[1]
     except LookupError:
-        return Listing()
-    prices = listed.get_prices(datetime.fromtimestamp(period * _FRESH_SECONDS, UTC))
-    return Listing(_price(vars(prices)), listed.context_window)
+        return None
 
 
 def _price(listed: dict[str, Any]) -> Price | None:

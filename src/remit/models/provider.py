@@ -3,6 +3,7 @@
 from collections.abc import Awaitable
 from dataclasses import replace
 from importlib import import_module
+from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
 from remit.core.events import Usage
@@ -14,6 +15,7 @@ from remit.models.config import ModelSettings
 from remit.models.dialect import Dialect, Reader
 from remit.models.endpoint import Endpoint
 from remit.models.errors import AttemptError, Tally
+from remit.models.saved_listings import Listing
 
 if TYPE_CHECKING:
     from remit.models.http import Exchange, Transport
@@ -52,13 +54,16 @@ class Provider(Protocol):
 
 
 class HttpProvider:
-    def __init__(self, route: str, model: str, endpoint: Endpoint, settings: ModelSettings) -> None:
+    def __init__(
+        self, route: str, model: str, endpoint: Endpoint, settings: ModelSettings, listings: Path | None = None
+    ) -> None:
         self.route = route
         self.host = endpoint.blame.host
         self.vision = catalog.sees_images(model) if settings.vision is None else settings.vision
         self._model = model
         self._endpoint = endpoint
         self._settings = settings
+        self._listings = listings
         self._own_price = settings.price.price() if settings.price else None
         module, name = _DIALECTS[endpoint.api]
         dialect: type[Dialect] = getattr(import_module(f"remit.models.{module}"), name)
@@ -102,8 +107,8 @@ class HttpProvider:
     def _post(self, transport: "Transport", request: Request, reader: Reader, exchange: "Exchange") -> Awaitable[None]:
         return transport.post(self._dialect.body(request), reader, exchange)
 
-    def _listing(self) -> catalog.Listing:
-        return catalog.look_up(self._model, self._endpoint.url, self._endpoint.vendor)
+    def _listing(self) -> Listing:
+        return catalog.look_up(self._model, self._endpoint.url, self._endpoint.vendor, self._listings)
 
     def _priced(self, request: Request, reader: Reader) -> Usage:
         """A stream that broke or gave no counts is still charged, by an estimate."""

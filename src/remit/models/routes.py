@@ -17,11 +17,12 @@ from remit.models.router import Router
 class Routes:
     """The routes of one home."""
 
-    def __init__(self, settings: RoutingSettings, health_folder: Path) -> None:
+    def __init__(self, settings: RoutingSettings, home: Path) -> None:
         if reserved := settings.providers.keys() & {"local", "router"}:
             raise UsageError(f"config.toml names a provider {min(reserved)}, which is Remit's own name. Rename it.")
         self.settings = settings
-        self.health = Health(health_folder)
+        self.health = Health(home / "health")
+        self._listings = home / "listings.json"
 
     def keys(self) -> dict[str, str]:
         """Every provider's key, by the name of its variable, so that none is ever recorded."""
@@ -56,7 +57,8 @@ class Routes:
             if provider == "openai" and settings.api is None and "chat" not in relay:  # OpenAI itself serves both.
                 settings = settings.model_copy(update={"api": "responses"})
         endpoint = endpoint_of(provider, settings, keyless=keyless)
-        return kind(route, model, endpoint, self.settings.models.get(route) or ModelSettings.model_construct())
+        own = self.settings.models.get(route) or ModelSettings.model_construct()
+        return kind(route, model, endpoint, own, self._listings)
 
     def _embedded(self, name: str) -> Provider:
         """A run remembers the model's full name, so its settings are found however the route was written."""

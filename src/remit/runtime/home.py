@@ -46,7 +46,7 @@ class Home:
             raise UsageError(f"Cannot use {self.path} as Remit's home: {error.strerror}. Set REMIT_HOME.") from None
         self.settings = load_settings(self.path / "config.toml")
         self.export_spans = import_module("remit.runtime.telemetry").export if self.settings.otel else None
-        self.routes = Routes(self.settings, self.path / "health")
+        self.routes = Routes(self.settings, self.path)
         url = database or os.environ.get("REMIT_DATABASE_URL")
         if not url and (self.path / MOVED).exists():
             raise UsageError(

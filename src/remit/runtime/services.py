@@ -23,7 +23,6 @@ from remit.runtime.sandboxes.registry import workspace_for
 from remit.runtime.setup import Plan
 from remit.sandbox.locks import FolderLock
 from remit.sandbox.output import shorten
-from remit.sandbox.session import Session
 from remit.sandbox.workspace import Workspace
 from remit.tools.context import Context
 from remit.tools.reach import Reach
@@ -31,6 +30,7 @@ from remit.tools.reach import Reach
 if TYPE_CHECKING:
     from remit.runtime.hooks import Hooks
     from remit.runtime.subagents import Subagents
+    from remit.sandbox.session import Session
 
 _EXCERPT_BYTES = 4096
 
@@ -100,7 +100,9 @@ class Services:
             await in_thread(deliver_inputs, self._home, log.run, started)
             await self._send_workspace()
 
-    async def sandbox(self) -> Session:
+    async def sandbox(self) -> "Session":
+        from remit.sandbox.session import Session
+
         async with self._making:
             if self._sandbox is None or not self._sandbox.alive:
                 await self._close_sandbox()

@@ -1,16 +1,18 @@
 """What a tool may know about its call. The model never sees it."""
 
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from remit.core.tool import Invocation
-from remit.sandbox.session import Session
+
+if TYPE_CHECKING:
+    from remit.sandbox.session import Session
 
 
 class RunServices(Protocol):
     async def deps(self, context: "Context") -> Any: ...
 
-    async def sandbox(self) -> Session: ...
+    async def sandbox(self) -> "Session": ...
 
     async def save_artifact(self, call: str, name: str, data: bytes) -> str: ...
 
@@ -31,7 +33,7 @@ class Context:
     deps: Any
     _services: RunServices = field(repr=False)
 
-    async def sandbox(self) -> Session:
+    async def sandbox(self) -> "Session":
         """The run's sandbox, whose top folder holds the run's inputs."""
         return await self._services.sandbox()
 

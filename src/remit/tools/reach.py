@@ -2,15 +2,17 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from remit.core.events import HostRequested
 from remit.core.network import NetworkPolicy
 from remit.core.redaction import Masker
 from remit.profiles.profile import Profile, remit_fields
-from remit.sandbox.session import Recorder
 from remit.sandbox.spec import Spec
 from remit.sandbox.workspace import Workspace
+
+if TYPE_CHECKING:
+    from remit.sandbox.session import Recorder
 
 
 class SecretStore(Protocol):
@@ -34,7 +36,7 @@ class Reach:
     profile: Profile
     secrets: SecretStore
     masker: Masker
-    recorder: Recorder
+    recorder: "Recorder"
     spec: Callable[[], Spec]
     workspace: Callable[[], Workspace]
     _kept: dict[str, Any] = field(default_factory=dict)

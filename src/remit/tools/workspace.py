@@ -1,13 +1,15 @@
 """The built-in tools that work inside the sandbox."""
 
 import asyncio
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from remit.core.ids import new_id
 from remit.core.tool import Effect, Invocation, Tool, ToolSpec
 from remit.profiles.permissions import SANDBOX_TOOLS
-from remit.sandbox.session import Session
 from remit.tools.schemas import COUNT, NAME, TEXT, parameters
+
+if TYPE_CHECKING:
+    from remit.sandbox.session import Session
 
 WORKSPACE_TOOLS = SANDBOX_TOOLS
 _COMMAND_SECONDS = 120
@@ -58,7 +60,7 @@ def workspace_tools(*, confined: bool, reaches_out: bool) -> list[Tool]:
 
 
 async def _bash(
-    sandbox: Session, command: str, timeout: int = _COMMAND_SECONDS, background: bool = False
+    sandbox: "Session", command: str, timeout: int = _COMMAND_SECONDS, background: bool = False
 ) -> dict[str, Any]:
     if background:
         output = f"$TMPDIR/{new_id('job')}.log"
