@@ -17,6 +17,7 @@ import psutil
 import remit
 
 RIVAL, RIVAL_VERSION = "@anthropic-ai/sandbox-runtime", "0.0.78"
+RIVAL_NEEDS = {"npm": "nodejs", "socat": "socat", "rg": "ripgrep"}
 TIERS = ("bubblewrap", "landlock")
 ROUNDS, COMMANDS, STARTS, SNAPSHOTS = 10, 30, 9, 7
 
@@ -52,19 +53,29 @@ def run_true(box):
     assert box.exec(["/bin/true"]).status == 0
 
 
+def rivals_path():
+    """A PATH with the programs that it needs. Those that are missing come from conda-forge."""
+    fetched = Path(sys.prefix) / "sandbox-runtime-programs"
+    path = os.pathsep.join([os.environ["PATH"], str(fetched / "bin")])
+    if missing := [package for name, package in RIVAL_NEEDS.items() if not shutil.which(name, path=path)]:
+        if not shutil.which("micromamba"):
+            sys.exit(f"The comparison needs {', '.join(missing)}. Install them, or micromamba to have them fetched.")
+        subprocess.run(["micromamba", "create", "-qy", "-p", fetched, "-c", "conda-forge", *missing], check=True)
+    return path
+
+
 @contextmanager
 def rival(folder):
     """Yields a function that runs one command there, and returns the time that the library took for it."""
-    if missing := [name for name in ("npm", "socat", "rg") if not shutil.which(name)]:
-        sys.exit(f"The comparison needs {', '.join(missing)}. Run: apt install npm socat ripgrep")
+    path = rivals_path()
     prefix = Path(sys.prefix) / f"sandbox-runtime-{RIVAL_VERSION}"
     library = prefix / "node_modules" / RIVAL / "dist/index.js"
     if not library.exists():
         install = ["npm", "install", "--silent", "--ignore-scripts", "--no-audit", "--prefix", prefix]
-        subprocess.run([*install, f"{RIVAL}@{RIVAL_VERSION}"], check=True)
+        subprocess.run([*install, f"{RIVAL}@{RIVAL_VERSION}"], check=True, env=os.environ | {"PATH": path})
     folder.mkdir()
-    command = [shutil.which("node"), Path(__file__).resolve().with_name("sandbox_runtime.mjs"), library]
-    options = {"cwd": folder, "env": {"PATH": "/usr/local/bin:/usr/bin:/bin", "HOME": str(folder)}, "text": True}
+    command = ["node", Path(__file__).resolve().with_name("sandbox_runtime.mjs"), library]
+    options = {"cwd": folder, "env": {"PATH": path, "HOME": str(folder)}, "text": True}
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, **options) as node:
 
         def once():

@@ -136,13 +136,11 @@ def certify(tmp_path, monkeypatch):
 
 @pytest.fixture
 def ask(home):
-    def run(place, settings="", meanwhile=lambda: None):
+    def run(place, settings="", meanwhile=lambda: None, blocking=False):
         @remit.tool(effect="read", trusted=True)
         async def look() -> str:
             """Look."""
-            seen = await asyncio.to_thread(meanwhile)
-            await asyncio.sleep(0.01)  # The loop learns of what the thread saw.
-            return str(seen)
+            return str(meanwhile() if blocking else await asyncio.to_thread(meanwhile))
 
         url = place if isinstance(place, str) else f"http://127.0.0.1:{place.port}/v1"
         route = 'routes.r = {models = ["p/m"], attempts = 1}'
@@ -209,6 +207,9 @@ def test_a_response_may_arrive_in_any_pieces(response, data):
     cuts = sorted(data.draw(st.sets(st.integers(1, len(response) - 1), max_size=12)))
 
     class Line(asyncio.Transport):
+        def is_closing(self):
+            return False
+
         def write(self, request):
             for start, end in zip([0, *cuts], [*cuts, None], strict=True):
                 asyncio.get_running_loop().call_soon(connection.data_received, response[start:end])
@@ -246,6 +247,13 @@ def test_a_connection_in_doubt_is_not_used_again(raw, ask, first):
     server = raw(first, sized(ANSWER))
     done = ask(server, meanwhile=server.hung_up)
     assert (done.calls[0].result, done.output, server.connections) == ("True", "Hi.", 2)
+
+
+@pytest.mark.parametrize("scheme", ["http", "https"])
+def test_a_hang_up_is_noticed_though_the_loop_was_busy(raw, ask, certify, scheme):
+    server = raw([sized(LOOK), 0.2, HANG_UP], sized(ANSWER), tls=certify("localhost") if scheme == "https" else None)
+    done = ask(f"{scheme}://localhost:{server.port}/v1", meanwhile=server.hung_up, blocking=True)
+    assert (done.output, server.connections) == ("Hi.", 2)
 
 
 def test_a_connection_left_idle_is_closed(raw, ask, monkeypatch):

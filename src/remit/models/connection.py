@@ -5,6 +5,7 @@ This is all the HTTP that a model needs. A general client makes each step a fift
 
 import asyncio
 import math
+import select
 from typing import cast
 
 import httptools
@@ -39,11 +40,20 @@ class Connection(asyncio.Protocol):
 
     @property
     def reusable(self) -> bool:
-        return self._whole and self._keep_alive and self._error is None and self._loop.time() < self._deadline
+        is_open = self._error is None and not self._transport.is_closing()
+        return is_open and self._whole and self._keep_alive and self._loop.time() < self._deadline
 
     @property
     def drained(self) -> bool:
         return self._whole and not self._pieces
+
+    def has_news(self) -> bool:
+        """Whether the server has hung up, or spoken, since the loop last looked. A busy run may not let it look."""
+        if not hasattr(select, "poll"):
+            return False
+        watch = select.poll()
+        watch.register(self._transport.get_extra_info("socket"), select.POLLIN)
+        return bool(watch.poll(0))
 
     async def ask(self, request: bytes, patience: float) -> None:
         """Returns once `status` and `headers` are set."""
@@ -52,12 +62,12 @@ class Connection(asyncio.Protocol):
         if self._error is None:
             self._transport.write(request)
         while not self.status:
-            await self._news()
+            await self._wait()
 
     async def read(self) -> bytes:
         """As much of the body as has arrived, or nothing at its end."""
         while not (self._pieces or self._whole):
-            await self._news()
+            await self._wait()
         pieces, self._pieces = self._pieces, []
         return b"".join(pieces)
 
@@ -120,7 +130,7 @@ class Connection(asyncio.Protocol):
     def on_message_complete(self) -> None:
         self._whole = self.status != 0
 
-    def _news(self) -> asyncio.Future[None]:
+    def _wait(self) -> asyncio.Future[None]:
         if self._error is not None:
             raise self._error
         self._waiter = self._loop.create_future()

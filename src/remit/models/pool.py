@@ -19,7 +19,7 @@ class Pool:
     def take(self, key: Hashable) -> Connection | None:
         idle = self._idle[key]
         while idle:
-            if (connection := idle.pop()).reusable:
+            if (connection := idle.pop()).reusable and not connection.has_news():
                 return connection
             connection.close()
         return None
