@@ -7,6 +7,7 @@ import pytest
 from support import calls, eventually, journal, says
 
 import remit
+from remit.api.background import wait_for
 from remit.sandbox import backends, jail
 from remit.testing import ScriptedModel, call
 
@@ -79,6 +80,25 @@ def test_commands_stream_and_are_recorded_in_a_run_that_verifies(make, shell):
     last = journal().records(run)[-2].event
     assert (last.argv[0], last.folder, last.status, last.stdout, last.stderr) == ("bash", "sub", 3, "given", "oops\n")
     shell("verify", run)
+
+
+def test_a_command_is_ended_and_recorded_however_often_its_caller_is_cancelled(box):
+    async def abandon():
+        session, began = await box._session(), asyncio.Event()
+        script = "exec 3> held; flock 3; setsid sleep 60 & echo begun; wait"
+        command = asyncio.create_task(session.exec(["bash", "-c", script], on_output=lambda *_: began.set()))
+        await began.wait()
+        while command.cancel():
+            await asyncio.sleep(0)
+        return command.cancelled()
+
+    assert wait_for(abandon())
+    assert box.exec("flock --wait 30 held true").status == 0
+    box.stop()
+    ran = [
+        record.event for record in journal().records(box.info()["runs"][0]) if record.event.type == "sandbox.command"
+    ]
+    assert [(each.status, each.stopped_by, each.stdout) for each in ran] == [(137, "caller", "begun\n"), (0, None, "")]
 
 
 def test_cancelling_its_run_stops_a_sandbox(make):

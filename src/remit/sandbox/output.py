@@ -9,6 +9,8 @@ from remit.core.redaction import Masker
 # Kept beyond each cut until masking is done, so that no cut leaves half of a secret. No secret is longer.
 _MARGIN_BYTES = 2**15
 _MAX_PIPE_BYTES = 2**20
+# A command that is over by then has its pipe read once, at the end, which is much cheaper than watching it.
+_UNWATCHED_SECONDS = 0.005
 
 
 class Capture:
@@ -23,7 +25,9 @@ class Capture:
         self._loop = asyncio.get_running_loop()
         self._open = True
         os.set_blocking(self._outlet, False)
-        self._loop.add_reader(self._outlet, self._read)
+        self._delay = None if on_piece else self._loop.call_later(_UNWATCHED_SECONDS, self._watch)
+        if on_piece:
+            self._watch()
 
     def close(self) -> None:
         """Take what is still in the pipe, without waiting for whoever else may hold it."""
@@ -34,6 +38,10 @@ class Capture:
 
     def text(self, masker: Masker) -> str:
         return shorten(str(masker.mask(self._kept.decode(errors="replace"))), self._limit, self._total)
+
+    def _watch(self) -> None:
+        self._delay = None
+        self._loop.add_reader(self._outlet, self._read)
 
     def _read(self) -> bool:
         try:
@@ -58,7 +66,10 @@ class Capture:
     def _release(self) -> None:
         if self._open:
             self._open = False
-            self._loop.remove_reader(self._outlet)
+            if self._delay is None:
+                self._loop.remove_reader(self._outlet)
+            else:
+                self._delay.cancel()
             os.close(self._outlet)
 
 

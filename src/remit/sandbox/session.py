@@ -4,7 +4,7 @@ import asyncio
 import os
 import socket
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -64,11 +64,15 @@ class _Job:
     """One request to a worker. `stop` ends it early, with all that it started."""
 
     def __init__(self) -> None:
-        self.stopped: asyncio.Future[str] = asyncio.get_running_loop().create_future()
+        self.stopped_by: str | None = None
+        self.waiting: asyncio.Timeout | None = None  # While the worker is being waited for.
+        self.over: asyncio.Future[None] = asyncio.get_running_loop().create_future()
 
     def stop(self, reason: str) -> None:
-        if not self.stopped.done():
-            self.stopped.set_result(reason)
+        if self.stopped_by is None:
+            self.stopped_by = reason
+            if self.waiting is not None:
+                self.waiting.reschedule(0)
 
 
 class Running:
@@ -105,7 +109,8 @@ class Session:
         self._jail = jail
         self._recorder = recorder
         self._idle: list[tuple[Channel, int]] = []
-        self._jobs: dict[_Job, asyncio.Task[Any]] = {}
+        self._jobs: set[_Job] = set()
+        self._tasks: set[asyncio.Task[CommandResult]] = set()
         self._used = asyncio.Event()
         self._closing: asyncio.Task[None] | None = None
         self._watching = asyncio.create_task(self._watch())
@@ -136,8 +141,7 @@ class Session:
         on_output: OnOutput | None = None,
     ) -> CommandResult:
         """Run a command to its end, and then end whatever it left running. `stdin` is a pipe's descriptor."""
-        job, command = _Job(), _Command(argv, cwd, env or {}, timeout)
-        return await self._finish(job, self._start_command(job, command, stdin, None, on_output))
+        return await self._command(_Job(), _Command(argv, cwd, env or {}, timeout), stdin, None, on_output)
 
     def background(
         self,
@@ -149,7 +153,7 @@ class Session:
     ) -> Running:
         """Start a command that lasts as long as any of its processes."""
         job, command = _Job(), _Command(argv, cwd, env or {}, None, linger=True)
-        return Running(job, self._start_command(job, command, None, None, on_output))
+        return Running(job, self._detach(self._command(job, command, None, None, on_output)))
 
     async def spawn(
         self,
@@ -167,7 +171,7 @@ class Session:
             await loop.connect_read_pipe(lambda: asyncio.StreamReaderProtocol(stdout), os.fdopen(ours_in, "rb", 0))
             flow = asyncio.StreamReaderProtocol(asyncio.StreamReader())
             transport, _ = await loop.connect_write_pipe(lambda: flow, os.fdopen(ours_out, "wb", 0))
-            done = self._start_command(job, command, its_input, its_output, on_output)
+            done = self._detach(self._command(job, command, its_input, its_output, on_output))
         finally:
             os.close(its_input)
             os.close(its_output)
@@ -205,50 +209,57 @@ class Session:
         self._watching.cancel()
         for job in self._jobs:
             job.stop("caller")
-        await asyncio.gather(*self._jobs.values(), return_exceptions=True)
+        if self._jobs:
+            await asyncio.wait([job.over for job in self._jobs])
         await self._jail.stop()
         for channel, _ in self._idle:
             channel.close()
 
-    def _track(self, job: _Job, task: asyncio.Task[Any]) -> None:
-        self._jobs[job] = task
+    def _begin(self, job: _Job) -> None:
+        self._jobs.add(job)
         self._used.set()
-        task.add_done_callback(lambda _: (self._jobs.pop(job), task.cancelled() or task.exception()))
 
-    async def _finish(self, job: _Job, task: asyncio.Task[CommandResult]) -> CommandResult:
-        try:
-            return await asyncio.shield(task)
-        finally:
-            job.stop("caller")
+    def _end(self, job: _Job) -> None:
+        self._jobs.remove(job)
+        job.over.set_result(None)
 
-    def _start_command(
+    def _detach(self, work: Coroutine[Any, Any, CommandResult]) -> asyncio.Task[CommandResult]:
+        self._tasks.add(task := asyncio.create_task(work))
+        task.add_done_callback(self._tasks.remove)
+        task.add_done_callback(lambda _: task.cancelled() or task.exception())  # Nobody has to wait for it.
+        return task
+
+    def _command(
         self, job: _Job, command: _Command, stdin: int | None, stdout: int | None, on_output: OnOutput | None
-    ) -> asyncio.Task[CommandResult]:
+    ) -> Coroutine[Any, Any, CommandResult]:
+        """The descriptors are copied at once, so the caller may close its own before awaiting."""
         limit = self._spec.limits.output_kb * 1024
         errors = Capture(limit, on_output and partial(on_output, "stderr"))
         output = Capture(limit, on_output and partial(on_output, "stdout"))
         if stdout is not None:
             os.dup2(stdout, output.inlet, inheritable=False)
         streams = [os.open(os.devnull, os.O_RDONLY) if stdin is None else os.dup(stdin), output.inlet, errors.inlet]
-        self._track(job, task := asyncio.create_task(self._run(job, command, streams, output, errors)))
-        return task
+        self._begin(job)
+        return self._run(job, command, streams, output, errors)
 
     async def _run(
         self, job: _Job, command: _Command, streams: list[int], output: Capture, errors: Capture
     ) -> CommandResult:
         began, status = time.monotonic(), KILLED
-        # Only exact strings can be marshalled.
-        request = {"argv": list(map(str, command.argv)), "folder": str(command.cwd), "linger": command.linger}
-        request["environment"] = self._jail.environment | {str(name): str(text) for name, text in command.env.items()}
         try:
+            # Only exact strings can be marshalled.
+            added = {str(name): str(text) for name, text in command.env.items()}
+            request = {"argv": list(map(str, command.argv)), "folder": str(command.cwd), "linger": command.linger}
+            request["environment"] = self._jail.environment | added
             reply, _ = await self._ask(job, request, b"", streams, command.timeout)
             status = reply["status"] if type(reply.get("status")) is int and 0 <= reply["status"] < 256 else KILLED
         finally:
+            self._end(job)
             while streams:
                 os.close(streams.pop())
             output.close()
             errors.close()
-            stopped_by = job.stopped.result() if job.stopped.done() and status == KILLED else None
+            stopped_by = job.stopped_by if status == KILLED else None
             done = CommandResult(status, output.text(self._spec.masker), errors.text(self._spec.masker), stopped_by)
             where: dict[str, Any] = {
                 "argv": tuple(map(clean_text, command.argv)),
@@ -258,58 +269,64 @@ class Session:
         return done
 
     async def _operate(self, name: str, arguments: dict[str, Any], data: bytes = b"") -> tuple[dict[str, Any], bytes]:
-        job = _Job()
-        task = asyncio.create_task(self._ask(job, {"operation": name, "arguments": arguments}, data, [], 60))
-        self._track(job, task)
+        self._begin(job := _Job())
         try:
-            reply = await asyncio.shield(task)
+            reply = await self._ask(job, {"operation": name, "arguments": arguments}, data, [], 60)
             if reply[0].get("stopped"):
-                raise ToolError(f"{name} was stopped ({job.stopped.result()}). Try it on fewer or smaller files.")
+                raise ToolError(f"{name} was stopped ({job.stopped_by}). Try it on fewer or smaller files.")
             return reply
         finally:
-            job.stop("caller")
+            self._end(job)
 
     async def _ask(
         self, job: _Job, request: dict[str, Any], data: bytes, streams: list[int], timeout: float | None
     ) -> tuple[dict[str, Any], bytes]:
-        worker: list[tuple[Channel, int]] = []
-
-        async def exchange() -> tuple[dict[str, Any], bytes]:
-            worker.append(self._idle.pop() if self._idle else await self._new_worker())
-            await worker[0][0].send(request, data, streams)
-            while streams:
-                os.close(streams.pop())
-            return await worker[0][0].receive()
-
         if self._closing is not None:
             raise ToolError(_STOPPED)
         timer = None if timeout is None else asyncio.get_running_loop().call_later(timeout, job.stop, "timeout")
-        talk, reusable = asyncio.create_task(exchange()), False
+        worker, reusable = None, False
         try:
-            either: list[asyncio.Future[Any]] = [talk, job.stopped]
-            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
-            if not talk.done():
-                talk.cancel()
-                await asyncio.wait([talk])
-                return {"stopped": True}, b""
-            reply = talk.result()
+            async with asyncio.timeout(None if job.stopped_by is None else 0) as job.waiting:
+                worker = self._idle.pop() if self._idle else await self._new_worker()
+                await worker[0].send(request, data, streams)
+                while streams:
+                    os.close(streams.pop())
+                reply = await worker[0].receive()
             reusable = not reply[0].pop("leftovers", False) and len(self._idle) < _IDLE_WORKERS
             reply[0].pop("stopped", None)
             if "error" in reply[0]:
                 raise ToolError(clean_text(str(reply[0]["error"])))
             return reply
+        except TimeoutError:
+            return {"stopped": True}, b""
+        except asyncio.CancelledError:
+            job.stopped_by = job.stopped_by or "caller"
+            raise
         except ChannelLostError:
             # Its processes can no longer be told from the others, so they all go.
             self._closing = self._closing or asyncio.create_task(self._close())
             raise ToolError(_STOPPED) from None
         finally:
+            job.waiting = None
             if timer is not None:
                 timer.cancel()
-            if reusable:
-                self._idle += worker
-            elif worker:
-                await in_thread(end_worker, self._jail.root, worker[0][1])
-                worker[0][0].close()
+            if worker is not None and reusable:
+                self._idle.append(worker)
+            elif worker is not None:
+                await self._dismiss(*worker)
+
+    async def _dismiss(self, channel: Channel, pid: int) -> None:
+        """End a worker and all below it. A cancellation waits for that, so that no command outlives its record."""
+        ending, cancelled = asyncio.ensure_future(in_thread(end_worker, self._jail.root, pid)), None
+        while not ending.done():
+            try:
+                await asyncio.wait([ending])
+            except asyncio.CancelledError as error:
+                cancelled = error
+        channel.close()
+        if cancelled is not None:
+            raise cancelled
+        ending.result()
 
     async def _new_worker(self) -> tuple[Channel, int]:
         channel = await self._jail.new_worker()
