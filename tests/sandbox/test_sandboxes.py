@@ -89,7 +89,7 @@ def test_a_command_is_ended_and_recorded_however_often_its_caller_is_cancelled(b
         command = asyncio.create_task(session.exec(["bash", "-c", script], on_output=lambda *_: began.set()))
         await began.wait()
         while command.cancel():
-            await asyncio.sleep(0)
+            await asyncio.sleep(0.001)
         return command.cancelled()
 
     assert wait_for(abandon())
