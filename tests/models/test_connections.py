@@ -181,6 +181,7 @@ BREAKS = {
     "another protocol": [b"SSH-2.0-OpenSSH_9.2\r\n"],
     "an upgrade": [b"HTTP/1.1 101 Switching\r\nConnection: upgrade\r\nUpgrade: websocket\r\n\r\n"],
     "endless headers": [OK + b"X-Long: " + b"a" * 2**20],
+    "endless trailers": [CHUNKED + chunks(LOOK) + b"0\r\nX-Long: " + b"a" * 2**20],
     "bad gzip": [sized(LOOK, OK + b"Content-Encoding: gzip\r\n")],
 }
 

@@ -29,7 +29,7 @@ class Connection(asyncio.Protocol):
         self._parser.set_dangerous_leniencies(
             lenient_headers=True, lenient_optional_cr_before_lf=True, lenient_spaces_after_chunk_size=True
         )
-        self._head_bytes = 0
+        self._framing_bytes = 0  # Since the last piece of the body. The parser holds on to them.
         self._pieces: list[bytes] = []
         self._whole = True
         self._keep_alive = False
@@ -57,7 +57,7 @@ class Connection(asyncio.Protocol):
 
     async def ask(self, request: bytes, patience: float) -> None:
         """Returns once `status` and `headers` are set."""
-        self.status, self.headers, self._head_bytes, self._pieces, self._whole = 0, {}, 0, [], False
+        self.status, self.headers, self._framing_bytes, self._pieces, self._whole = 0, {}, 0, [], False
         self.give_up_after(patience)
         if self._error is None:
             self._transport.write(request)
@@ -93,14 +93,13 @@ class Connection(asyncio.Protocol):
         if self._parser is None:
             return
         self._deadline = self._loop.time() + self._patience
+        self._framing_bytes += len(data)
         try:
             self._parser.feed_data(data)
         except (httptools.HttpParserError, httptools.HttpParserUpgrade):
             self.close(BrokenError("the reply is not valid HTTP"))
-        if not self.status:
-            self._head_bytes += len(data)
-            if self._head_bytes > MAX_HEAD_BYTES:
-                self.close(BrokenError(f"the reply's headers passed {MAX_HEAD_BYTES // 2**10} KiB"))
+        if self._framing_bytes > MAX_HEAD_BYTES:
+            self.close(BrokenError(f"the reply's headers passed {MAX_HEAD_BYTES // 2**10} KiB"))
         self._wake()
 
     def connection_lost(self, exc: Exception | None) -> None:
@@ -126,6 +125,7 @@ class Connection(asyncio.Protocol):
 
     def on_body(self, piece: bytes) -> None:
         self._pieces.append(piece)
+        self._framing_bytes = 0
 
     def on_message_complete(self) -> None:
         self._whole = self.status != 0
