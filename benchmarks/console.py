@@ -21,6 +21,13 @@ from support import Ledger, allowing, journal
 from remit.testing import call
 
 STEPS = 1000
+# Looks at every frame, because Playwright's own waits soon look only twice a second.
+UNTIL_PAINTED = """async () => {
+    const frame = () => new Promise(requestAnimationFrame);
+    while (!document.querySelector("a.span") && performance.now() < 30_000) await frame();
+    await frame();
+    await new Promise((painted) => setTimeout(painted));
+}"""
 
 
 @contextmanager
@@ -51,9 +58,9 @@ with tempfile.TemporaryDirectory() as home:
         for _ in range(5):
             began = time.perf_counter()
             page.goto(f"/console/runs?run={run.id}")
-            page.wait_for_selector("a.span")
-            page.evaluate("new Promise((painted) => requestAnimationFrame(() => setTimeout(painted)))")
+            page.evaluate(UNTIL_PAINTED)
             times.append(time.perf_counter() - began)
+            assert page.locator("a.span").first.is_visible()
             page.wait_for_selector("span.badge.good:text-is('verified')")
     events = journal().run(run.id).head_seq
     print(f"{events:,} events: median {median(times):.2f} s, slowest {max(times):.2f} s; load {os.getloadavg()[0]:.1f}")
