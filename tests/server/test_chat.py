@@ -78,6 +78,17 @@ def test_an_approver_is_who_the_token_says(serve, ledger):
     assert ledger.paid == [("a", 4)] and boss.ok("GET", f"/v1/runs/{run['id']}/verification")["valid"]
 
 
+def test_a_trace_is_the_summary_with_its_spans(serve, ledger):
+    client = serve(ledger.agent(call("pay", to="a", cents=5), "Paid."))()
+    run = client.say()
+    trace = client.ok("GET", f"/v1/runs/{run['id']}/trace")
+    assert [(span["kind"], span["status"]) for span in trace.pop("spans")] == [
+        ("model", "completed"),
+        ("wait", "pending"),
+    ]
+    assert trace == client.ok("GET", f"/v1/runs/{run['id']}")
+
+
 def test_a_form_takes_only_answers_that_fit(serve, ledger):
     fields = [{"name": "year", "type": "number"}, {"name": "kind", "type": "select", "options": ["joint", "single"]}]
     client = serve(ledger.agent(call("ask_form", question="Details?", fields=fields), "Thanks."))()

@@ -54,13 +54,12 @@ def show(run: RunId, as_json: Json = False) -> None:
 
 def trace(run: RunId, as_json: Json = False) -> None:
     """Show a run as a waterfall: time, tokens, cost and the rule behind each decision."""
-    from remit.core.state import RunState
     from remit.runtime.home import Home
     from remit.runtime.summary import summarize
-    from remit.runtime.trace import spans_of
+    from remit.runtime.trace import trace_of
 
     records = Home().journal.records(run)
-    state, spans = RunState.fold(run, records), spans_of(run, records)
+    state, spans = trace_of(run, records)
     summary = summarize(state)
     if as_json:
         about = {name: summary[name] for name in ("id", "status", "profile", "effective_profile", "retry_of", "usage")}

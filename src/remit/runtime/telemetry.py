@@ -11,7 +11,7 @@ from typing import Any
 from remit.core.errors import needs_extra
 from remit.core.events import Record, RunPaused
 from remit.core.state import RunState
-from remit.runtime.trace import Span, spans_of
+from remit.runtime.trace import Span, trace_of
 
 with needs_extra("otel", "Exporting traces"):
     from opentelemetry import trace
@@ -38,7 +38,7 @@ def export(state: RunState, records: Sequence[Record]) -> None:
     }
     began = records[since].at * _NANOSECONDS
     root = tracer.start_span(f"{operation} {name}", _parent(state.id), attributes=attributes, start_time=began)
-    for span in spans_of(state.id, records):
+    for span in trace_of(state.id, records).spans:
         if span.end is not None and span.end_seq > since and span.kind in ("model", "call", "wait"):
             title, kind, facts = _describe(span, state)
             known = {key: value for key, value in facts.items() if value not in (None, "")}

@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from remit.core import events as ev
 from remit.core.canonical import digest
@@ -21,7 +21,12 @@ class Span:
     end_seq: int = 0  # The event that ended it.
 
 
-def spans_of(run: str, records: Sequence[ev.Record]) -> list[Span]:
+class Trace(NamedTuple):
+    state: RunState
+    spans: list[Span]
+
+
+def trace_of(run: str, records: Sequence[ev.Record]) -> Trace:
     tracer = _Tracer(RunState(run, records[0]))
     for record in records[1:]:
         tracer.state.apply(record)
@@ -29,7 +34,7 @@ def spans_of(run: str, records: Sequence[ev.Record]) -> list[Span]:
         tracer.take(record.event, record.at)
         for span in tracer.spans[known:]:
             span.end_seq = record.seq if span.end is not None else 0
-    return sorted(tracer.spans, key=lambda span: span.start)
+    return Trace(tracer.state, sorted(tracer.spans, key=lambda span: span.start))
 
 
 class _Tracer:

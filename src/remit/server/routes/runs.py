@@ -18,8 +18,8 @@ from remit.core.threads import in_thread
 from remit.core.transitions import RunStatus
 from remit.journal.bundle import export_bundle
 from remit.journal.journal import ErasedError
-from remit.runtime.summary import list_runs, title_of
-from remit.runtime.trace import spans_of
+from remit.runtime.summary import list_runs, summarize, title_of
+from remit.runtime.trace import trace_of
 from remit.runtime.verify import verify_live
 from remit.server.access import Access
 from remit.server.streams import EVENT_STREAM, download, event_stream, frame
@@ -82,9 +82,15 @@ def add_routes(router: APIRouter, service: Service, access: Access) -> None:
 
     @router.get("/v1/runs/{run}/trace")
     async def trace(run: str, who: Identity = member) -> Any:
+        """The run's summary with its `spans`, both from one reading of its events."""
         if visible_run(who, journal, run).erased:
-            return []
-        return await in_thread(lambda: JSONResponse([vars(span) for span in spans_of(run, journal.records(run))]))
+            return service.summary(run) | {"spans": []}
+
+        def read() -> Response:
+            state, spans = trace_of(run, journal.records(run))
+            return JSONResponse(summarize(state) | {"spans": [vars(span) for span in spans]})
+
+        return await in_thread(read)
 
     @router.get("/v1/runs/{run}/artifacts/{digest}")
     async def artifact(run: str, digest: str, who: Identity = member) -> Response:

@@ -8,7 +8,7 @@ const took = (ms) => (ms < 1000 ? `${ms} ms` : ms < 120_000 ? `${(ms / 1000).toF
 
 export async function show(main, api, query) {
   const path = `/v1/runs/${encodeURIComponent(query.get("run"))}`;
-  const [me, run, spans] = await Promise.all([api.get("/v1/me"), api.get(path), api.get(`${path}/trace`)]);
+  const [me, { spans, ...run }] = await Promise.all([api.get("/v1/me"), api.get(`${path}/trace`)]);
   const again = () => show(main, api, new URLSearchParams(location.search));
   const [proof, error] = [h("span.badge", "checking"), errorLine()];
   const cancel = action(error, () => api.post(`${path}/cancel`).then(again));
