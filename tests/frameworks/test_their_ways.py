@@ -379,3 +379,86 @@ def test_resuming_the_guards_pause_is_not_a_pydantic_ai_tools_own_approval(tmp_p
     remit.Runtime().approvals()[0].approve()
     assert list((result := resume(result)).output.metadata.values()) == [{"own": True}]
     assert resume(result).output == "paid"
+
+
+def converse(framework, model, guard, pay):
+    """A function that sends a prompt to one and the same conversation."""
+    if framework == "langchain":
+        agent = import_module("langchain.agents").create_agent(model, [pay], middleware=[guard.langchain()])
+        return lambda prompt: agent.ainvoke({"messages": [("user", prompt)]}, {"configurable": {"thread_id": "t"}})
+    if framework == "openai_agents":
+        agent = guard.openai(app(framework).Agent("clerk", model=model, tools=[theirs(framework, pay)]), thread="t")
+        return lambda prompt: app(framework).Runner.run(agent, prompt)
+    if framework == "pydantic_ai":
+        agent = app(framework).Agent(model, tools=[pay], capabilities=[guard.pydantic_ai()])
+        return lambda prompt: agent.run(prompt, conversation_id="t")
+    from google.adk.runners import InMemoryRunner
+
+    agent = app(framework).LlmAgent(name="clerk", model=model, tools=[pay])
+    runner = InMemoryRunner(app=app(framework).App(name="clerk", root_agent=agent, plugins=[guard.adk()]))
+    return lambda prompt: runner.run_debug(prompt, session_id="t", quiet=True)
+
+
+def slow_model(framework, clerk, before_reply):
+    if framework == "langchain":
+
+        class Waiting(app(framework).Scripted):
+            async def _agenerate(self, *given, **more):
+                await before_reply()
+                return await super()._agenerate(*given, **more)
+
+        return Waiting(clerk=clerk)
+    if framework == "openai_agents":
+
+        class Slow(app(framework).Scripted):
+            async def get_response(self, *given, **more):
+                await before_reply()
+                return await super().get_response(*given, **more)
+
+        return Slow(clerk)
+    if framework == "pydantic_ai":
+
+        class Wrapped(import_module("pydantic_ai.models.wrapper").WrapperModel):
+            async def request(self, *given):
+                await before_reply()
+                return await super().request(*given)
+
+        return Wrapped(app(framework).scripted(clerk))
+
+    class Late(app(framework).Scripted):
+        async def generate_content_async(self, llm_request, stream=False):
+            await before_reply()
+            async for reply in super().generate_content_async(llm_request):
+                yield reply
+
+    return Late(model="scripted", clerk=clerk)
+
+
+@pytest.mark.parametrize("framework", IN_PROCESS)
+def test_a_run_that_a_newer_prompt_has_replaced_makes_no_call_in_its_turn(framework, tmp_path, shell):
+    clerk = Clerk(tmp_path, {"ACME": [[("pay", ACME)]], "BETA": [[("pay", {"to": "BETA", "cents": 1})]]})
+
+    def pay(to: str, cents: int) -> str:
+        """Pay."""
+        return clerk.pay(to, cents)
+
+    async def main():
+        asked, newer = asyncio.Event(), asyncio.Event()
+
+        async def before_reply():
+            if asked.is_set():
+                newer.set()
+                await asyncio.wait([first])
+            else:
+                asked.set()
+                await newer.wait()
+
+        model = slow_model(framework, clerk, lambda: asyncio.sleep(0) if newer.is_set() else before_reply())
+        send = converse(framework, model, remit.Guard(allowing("pay"), tools={"pay": {"trusted": True}}), pay)
+        first = asyncio.create_task(send("Pay ACME"))
+        await asked.wait()
+        await send("Pay BETA")
+        return first.exception()
+
+    assert "newer prompt" in str(asyncio.run(main()))
+    assert (ledger_in(tmp_path), last_run(shell).status) == ([("BETA", 1)], "completed")

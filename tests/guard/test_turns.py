@@ -1,6 +1,7 @@
 """The guard around a loop of one's own. `tests/frameworks` has the adapters."""
 
 import asyncio
+import contextvars
 import itertools
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -508,3 +509,16 @@ def test_a_subagent_under_another_guard_is_refused(shop):
 def test_a_slip_is_refused_before_any_call(shop, options, said):
     with pytest.raises(remit.UsageError, match=said), remit.Guard(**options).turn("Pay.", tools=shop.tools):
         pass
+
+
+def test_a_turn_that_a_newer_prompt_has_replaced_cannot_act_in_the_new_one(shop):
+    guard = remit.Guard(allowing("pay"), tools=DECLARED)
+    old, new = (guard.turn(prompt, tools=shop.tools, thread="t") for prompt in ("Pay ACME.", "Never mind."))
+    elsewhere = contextvars.Context()
+    with old:
+        elsewhere.run(new.__enter__)
+        with pytest.raises(remit.ConflictError, match="newer"):
+            old.call("1", "pay", ACME)
+    elsewhere.run(new.check_budget)
+    elsewhere.run(new.__exit__, None, None, None)
+    assert (shop.paid, run_of(old).status, run_of(new).status) == ([], "cancelled", "completed")

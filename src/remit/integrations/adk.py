@@ -38,6 +38,7 @@ class RemitPlugin(BasePlugin):
             conversation.id,
             None if is_answer else "\n".join(part.text for part in parts if part.text),
             user=conversation.user_id,
+            owner=conversation,  # Each run loads a copy of its own.
             attachments=not all(part.text or part.function_response for part in parts),
             history=any(event.author != "user" and event.content for event in conversation.events),
         )
@@ -84,7 +85,7 @@ class RemitPlugin(BasePlugin):
         vars(tool_context)[_GATE] = tool, self._session(tool_context)
 
     def _session(self, context: Any) -> Session:
-        return self._turns.join(context.session.id, context.session.user_id)
+        return self._turns.join(context.session.id, context.session.user_id, owner=context.session)
 
 
 def _gated_where_marked(tool: Any, own: Callable[..., Awaitable[Any]] | None) -> Callable[..., Awaitable[Any]]:

@@ -12,7 +12,7 @@ from langchain.agents.middleware.types import PrivateStateAttr
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from langchain_core.tracers.context import register_configure_hook
-from langgraph.config import get_config
+from langgraph.config import get_config, get_stream_writer
 from langgraph.errors import GraphBubbleUp
 from langgraph.types import Command
 
@@ -111,6 +111,7 @@ class RemitMiddleware(AgentMiddleware):
             thread,
             words_in(message.text for message in own) if own else None,
             attachments=any(block["type"] != "text" for message in own for block in message.content_blocks),
+            owner=get_stream_writer(),  # Each run of a graph makes its own.
             history=len(own) < sum(message.type != "system" for message in messages),
         )
 
@@ -118,7 +119,7 @@ class RemitMiddleware(AgentMiddleware):
         if (session := self._turns.enclosing()) is not None:
             return session
         if isinstance(state, dict) and "remit_turn" in state:
-            return self._turns.join(**state["remit_turn"])
+            return self._turns.join(**state["remit_turn"], owner=get_stream_writer())
         thread = get_config()["configurable"].get("thread_id")
         if thread is None and not self._turns.rules.watch:
             raise UsageError("This call belongs to no turn. Run the graph inside `with guard.turn(prompt)`.")

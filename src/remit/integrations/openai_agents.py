@@ -55,12 +55,14 @@ class Adapter:
             twin.handoffs = [self._handoff(each) for each in agent.handoffs]
         return self._copies[id(agent)][1]
 
-    def session(self, **prompt: Any) -> Session:
+    def session(self, context: Any, **prompt: Any) -> Session:
+        """A run has many contexts, which share its `usage`."""
         if (session := self.turns.enclosing()) is not None:
             return session
         if self._thread is None:
             raise UsageError("Name the conversation with guard.openai(agent, thread=...), or run it in guard.turn().")
-        return self.turns.begin(self._thread, **prompt) if prompt else self.turns.join(self._thread)
+        find = self.turns.begin if prompt else self.turns.join
+        return find(self._thread, owner=context.usage, **prompt)
 
     def _handoff(self, target: Any) -> Any:
         if not isinstance(target, Handoff):
@@ -86,7 +88,7 @@ class _GatedTool:
     async def _needs_approval(self, context: Any, arguments: dict[str, Any], call: str) -> bool:
         if await evaluate_needs_approval_setting(self._tool.needs_approval, context, arguments, call):
             return True
-        session = self._adapter.session()
+        session = self._adapter.session(context)
         answer = session.take(call) or propose(session, self._proposal(call, arguments))
         session.hold(call, answer, _INVOKE_SECONDS)
         if not isinstance(step := await asyncio.wrap_future(answer), WaitingError):
@@ -97,7 +99,7 @@ class _GatedTool:
         return True
 
     async def _invoke(self, context: Any, written: str) -> Any:
-        session, tool, raw = self._adapter.session(), self._tool, without_failure_text(self._tool)
+        session, tool, raw = self._adapter.session(context), self._tool, without_failure_text(self._tool)
 
         async def run(parsed: Parsed | None) -> Any:
             if tool._is_agent_tool and not self._offer.delegates:
@@ -132,28 +134,28 @@ class _Hooks(AgentHooks):
 
     async def on_start(self, context: Any, agent: Any) -> None:
         if not context.usage.requests:  # Otherwise this is a handoff.
-            session = self._adapter.session(**_prompt(context.turn_input))
+            session = self._adapter.session(context, **_prompt(context.turn_input))
             await await_(session, session.offer())
         await self._own.on_start(context, agent)
 
     async def on_llm_start(self, context: Any, agent: Any, system_prompt: Any, input_items: list[Any]) -> None:
-        session = self._adapter.session()
-        self.answered = [each["call_id"] for each in input_items if each.get("type") == "function_call_output"]
+        session = self._adapter.session(context)
         offers = [_offer(each) for each in self.tools if isinstance(each, FunctionTool)]
         hosted = [each.name for each in self.tools if not isinstance(each, FunctionTool)]
         await await_(session, session.before_model(offers, hosted))
+        self.answered = [each["call_id"] for each in input_items if each.get("type") == "function_call_output"]
         await self._own.on_llm_start(context, agent, system_prompt, input_items)
 
     async def on_llm_end(self, context: Any, agent: Any, response: Any) -> None:
         counts, model = response.usage, getattr(agent.model, "model", agent.model) or get_default_model()
         used = usage(counts.input_tokens, counts.output_tokens, counts.input_tokens_details.cached_tokens)
-        self._adapter.session().after_model(model if isinstance(model, str) else "unknown", None, used)
+        self._adapter.session(context).after_model(model if isinstance(model, str) else "unknown", None, used)
         await self._own.on_llm_end(context, agent, response)
 
     async def on_end(self, context: Any, agent: Any, output: Any) -> None:
         await self._own.on_end(context, agent, output)
         if self._adapter.turns.enclosing() is None:
-            session = self._adapter.session()
+            session = self._adapter.session(context)
             for call in list(session.held):
                 if answer := session.take(call):
                     walk_away(answer)

@@ -47,7 +47,7 @@ class RemitCapability(AbstractCapability):
             guarded.add(ctx.run_id)
         if self._turns.enclosing() is not None:
             return await handler()
-        session = self._turns.begin(ctx.conversation_id, **_prompt(ctx))
+        session = self._turns.begin(ctx.conversation_id, owner=ctx.usage, **_prompt(ctx))
         await await_(session, session.offer())
         try:
             result = await handler()
@@ -59,7 +59,7 @@ class RemitCapability(AbstractCapability):
         return result
 
     async def wrap_model_request(self, ctx: Any, *, request_context: Any, handler: Callable[..., Any]) -> Any:
-        session, given = self._turns.join(ctx.conversation_id), request_context.model_request_parameters
+        session, given = _session(self._turns, ctx), request_context.model_request_parameters
         offers = [_offer(each) for each in given.function_tools if each.kind != "external"]
         external = [each.name for each in given.function_tools if each.kind == "external"]
         await await_(session, session.before_model(offers, [*external, *(each.kind for each in given.native_tools)]))
@@ -82,7 +82,7 @@ class RemitCapability(AbstractCapability):
 
     async def before_output_process(self, ctx: Any, *, output_context: Any, output: Any) -> Any:
         if output_context.has_function and not ctx.partial_output:
-            session, reason = self._turns.join(ctx.conversation_id), "An output function is run outside the gate."
+            session, reason = _session(self._turns, ctx), "An output function is run outside the gate."
             await await_(session, session.ungated(output_context.function_name or "output", output, reason))
         return output
 
@@ -93,7 +93,7 @@ class _GatedToolset(WrapperToolset):
     turns: Turns
 
     async def call_tool(self, name: str, tool_args: dict[str, Any], ctx: Any, tool: Any) -> Any:
-        session, offer, call = self.turns.join(ctx.conversation_id), _offer(tool.tool_def), _proposed.get()
+        session, offer, call = _session(self.turns, ctx), _offer(tool.tool_def), _proposed.get()
         if call is not None and call.tool_name == name:
             written = call.args_as_dict()
         else:  # Another toolset has made this call, or renamed it.
@@ -129,6 +129,10 @@ class _GatedToolset(WrapperToolset):
         if isinstance(result, Told) and result.failed:
             raise ToolFailed(result.result)
         return result.result if isinstance(result, Told) else result
+
+
+def _session(turns: Turns, ctx: Any) -> Session:
+    return turns.join(ctx.conversation_id, owner=ctx.usage)
 
 
 def _offer(definition: Any) -> Offer:

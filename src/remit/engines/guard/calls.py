@@ -69,7 +69,10 @@ class Calls:
         is_new_work = started.retry_of is None
         self._ran = {name for run in self._before if is_new_work and run.status == "completed" for name in run.calls}
         self._before_reply: set[str] = set()  # Those of them that had ended when the model last replied.
-        self._gate.forgotten = lambda: [call.final.id for call in recall.forgotten(self._runs)]
+        # For a child, the gate looks for failed attempts in its parent's thread, and not in its own.
+        failed = takewhile(lambda run: started.caller and run.status != "completed", reversed(drive.earlier))
+        lost = [name for run in failed if run not in self._before for name in run.calls]
+        self._gate.forgotten = lambda: [*lost, *(call.final.id for call in recall.forgotten(self._runs))]
 
     @property
     def _runs(self) -> list[RunState]:

@@ -7,7 +7,7 @@ from typing import Any
 
 from remit.core.canonical import clean_text, digest
 from remit.core.errors import ConflictError, RunError
-from remit.core.event_fields import EarlierEffect, Relation
+from remit.core.event_fields import EarlierEffect
 from remit.core.events import RunEnded
 from remit.core.state import RunState
 from remit.core.transitions import ENDED
@@ -41,8 +41,8 @@ class Opening:
     def continued(self) -> "Opening":
         return replace(self, words=None)
 
-    def bound(self, setup: Setup) -> Setup:
-        return setup if self.parent is None else self.parent.binding(setup)
+    def bound(self, setup: Setup, run: str | None = None) -> Setup:
+        return setup if self.parent is None else self.parent.binding(setup, run)
 
 
 async def open_turn(rules: Rules, home: Home, opening: Opening) -> RunState:
@@ -57,7 +57,7 @@ async def open_turn(rules: Rules, home: Home, opening: Opening) -> RunState:
     if last is not None and last.status not in ENDED and last.kind in _KINDS:
         if is_same_work and (last.kind == GuardProgram.kind or rules.watch):  # Watching never lifts a run's rules.
             specs = recorded_specs(journal.state(last.id))
-            setup = opening.bound(rules.setup(specs, enforced=last.kind == GuardProgram.kind))
+            setup = opening.bound(rules.setup(specs, enforced=last.kind == GuardProgram.kind), last.id)
             return await runs.resume(home, setup, last.id, runs.Observer())
         await runs.end_unattended(home, last.id, RunEnded(status="cancelled"))
     elif last is not None and words is None and not rules.watch:
@@ -72,7 +72,7 @@ async def open_turn(rules: Rules, home: Home, opening: Opening) -> RunState:
         retry_of=last.id if last and is_retry else None,
         fingerprint=fingerprint,
         words=None if words and words.strip() and opening.parent is None else "",
-        relation=Relation(type="part_of", run=opening.parent.run) if opening.parent else None,
+        relation=opening.parent.relation if opening.parent else None,
         untrusted=opening.attachments or (last is None and (opening.history or words is None)),
         earlier_effects=() if last or not words else await _of_lost_attempts(home, opening, fingerprint),
     )

@@ -1,9 +1,14 @@
 """What a guarded turn takes from the Remit run in whose tool its agent runs."""
 
-from dataclasses import dataclass, field, replace
+import asyncio
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import dataclass, replace
 from typing import Any
 
 from remit.core.errors import UsageError
+from remit.core.event_fields import Relation
+from remit.core.state import RunState
 from remit.profiles.profile import amended
 from remit.runtime.children import Caller
 from remit.runtime.nested import rules_above, tightest
@@ -16,25 +21,50 @@ _ONLY_READS = '@id("no_approved_plan") forbid(principal, action, resource) when 
 
 @dataclass(frozen=True)
 class Parent:
-    run: str
-    rules: list[dict[str, Any]] = field(default_factory=list)
-    budget: dict[str, Any] = field(default_factory=dict, compare=False)  # What it had left.
+    caller: Caller
+    rules: list[dict[str, Any]]
+    watch: bool  # Then neither run's spending may stop the other.
 
-    def binding(self, setup: Setup) -> Setup:
-        profile = amended(setup.amended, budget=tightest(setup.amended, self.budget))
+    @property
+    def relation(self) -> Relation:
+        """It names no call, so the parent never waits for it or drives it. Only its agent can go on with it."""
+        return Relation(type="part_of" if self.watch else "child_of", run=self.caller.children.log.run)
+
+    def binding(self, setup: Setup, run: str | None) -> Setup:
+        """`run` is the turn that goes on, if one does."""
+        if self.watch:
+            return replace(setup, inherited=self.rules)
+        children = self.caller.children
+        known = list(children.log.journal.states(children_of(children.log.journal, children.log.run)))
+        left = children.budget_for(next((each for each in known if each.id == run), None), known)
+        profile = amended(setup.amended, budget=tightest(setup.amended, left))
         return replace(setup, amended=profile, inherited=self.rules)
+
+    @asynccontextmanager
+    async def alone(self, cannot_wait: Callable[[], bool]) -> AsyncIterator[None]:
+        """A run's children go one at a time."""
+        async with AsyncExitStack() as stack:
+            while not self.watch:
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(0.05):
+                        await stack.enter_async_context(self.caller.children.turn(self.caller))
+                    break
+                if cannot_wait():
+                    break
+            yield
+
+    def came_to_rest(self, state: RunState) -> None:
+        """The call's result takes on the labels of a turn that has ended inside it."""
+        if state.ended is not None:
+            self.caller.joined.append(state.id)
 
 
 def parent_of(caller: Caller, *, watch: bool) -> Parent:
-    children, log = caller.children, caller.children.log
+    children = caller.children
     if children.config.setup.staging is not None:
         step = "Put the tool that runs this agent in the scenario's `results`."
         raise UsageError(f"An evaluation cannot replace a guarded agent's tools, so they would really run. {step}")
     rules = rules_above(caller)
     if children.needs_a_plan():
         rules.append({"name": children.config.authority.profile.name, "policy": _ONLY_READS, "approvals": {}})
-    if watch:  # A spent budget would stop it.
-        return Parent(log.run, rules)
-    return Parent(
-        log.run, rules, children.budget_for(None, list(log.journal.states(children_of(log.journal, log.run))))
-    )
+    return Parent(caller, rules, watch)

@@ -5,9 +5,10 @@ import contextvars
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import Future
+from contextlib import nullcontext
 from typing import Any
 
-from remit.core.errors import RunError
+from remit.core.errors import ConflictError, RunError
 from remit.core.event_fields import Failure, Usage
 from remit.core.results import describe_error, jsonable
 from remit.core.state import RunState
@@ -36,13 +37,16 @@ class Session:
         self.enforced, self.parent = not rules.watch, opening.parent
         self.run: str | None = None
         self.held: dict[str, Future[Step]] = {}  # By the framework's id: the calls that are between two of its hooks.
+        self.blocks_a_loop = False  # Its agent waits for it on an event loop, which a sibling may need to finish.
         self._home, self._opening, self._previous = home, opening, previous
         self._loop = LastingLoop.named("remit-guards").loop
         self._inbox, self._recall = Inbox(), Recall()
         self._engine: GuardEngine | None = None
         self._task: asyncio.Task[None] | None = None
         self._failure: RunError | None = None
-        self._is_paused = False
+        self._is_paused = self._is_replaced = False
+        if previous is not None and not rules.watch:
+            previous._is_replaced = True
 
     @property
     def is_in_a_call(self) -> bool:
@@ -100,7 +104,7 @@ class Session:
         job = Job(end)
 
         def unless_at_rest() -> None:
-            if self._failure is not None or (self._is_paused and self.enforced and not abandon):
+            if self._is_replaced or self._failure or (self._is_paused and self.enforced and not abandon):
                 job.answer.set_result(None)
             else:
                 self._put(job)
@@ -110,7 +114,11 @@ class Session:
 
     def _submit(self, work: Callable[[GuardEngine, Job], Awaitable[Any]]) -> Future[Any]:
         answer = (job := Job(work)).answer
-        self._loop.call_soon_threadsafe(self._put, job)
+        if self._is_replaced:  # It would act in the newer turn, with that one's words and approvals.
+            step = "Run one at a time in a thread, or give each conversation its own."
+            answer.set_exception(ConflictError(f"A newer prompt has taken over thread {self.thread}. {step}"))
+        else:
+            self._loop.call_soon_threadsafe(self._put, job)
         return answer
 
     def _put(self, job: Job) -> None:
@@ -128,7 +136,8 @@ class Session:
         while inbox.new:
             try:
                 await self._replace_previous()
-                self._came_to_rest(await open_turn(self.rules, self._home(), self._opening))
+                async with self.parent.alone(lambda: self.blocks_a_loop) if self.parent else nullcontext():
+                    self._came_to_rest(await open_turn(self.rules, self._home(), self._opening))
             except Released:
                 inbox.answer_due()
             except RunBusyError as error:  # Another process lets go of it once its agent is quiet.
@@ -147,6 +156,8 @@ class Session:
         return self._engine
 
     def _came_to_rest(self, state: RunState) -> None:
+        if self.parent is not None:
+            self.parent.came_to_rest(state)
         self._inbox.answer_due()
         self._is_paused = state.status == "waiting" and not self._inbox.new
         if state.ended is not None:

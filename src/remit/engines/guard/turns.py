@@ -4,9 +4,10 @@ import asyncio
 import logging
 import os
 import threading
+import weakref
 from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import Future
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
@@ -54,6 +55,7 @@ class Turns:
     def __init__(self, rules: Rules, home: Callable[[], Home]) -> None:
         self.rules, self._home = rules, home
         self._sessions: dict[tuple[int, str, str, str], Session] = {}
+        self._owned: dict[tuple[int, str], Session] = {}
         self._lock = threading.Lock()
 
     def enclosing(self) -> Session | None:
@@ -64,12 +66,25 @@ class Turns:
             raise UsageError("This agent runs inside a turn of another Guard. Give both the same Guard.")
         return inside.session
 
-    def begin(self, thread: str, words: str | None, **opening: Any) -> Session:
-        """A fresh attempt, whose model may know nothing of any before it."""
-        return self._session(thread, fresh=True, words=words, **opening)
+    def begin(self, thread: str, words: str | None, owner: object = None, **opening: Any) -> Session:
+        """A fresh attempt, whose model may know nothing of any before it.
 
-    def join(self, thread: str, user: str | None = None, tenant: str | None = None) -> Session:
-        return self.enclosing() or self._session(thread, fresh=False, user=user, tenant=tenant)
+        `owner` is an object that lasts for one run of the framework's. It tells apart two that overlap in a thread.
+        """
+        return self._own(owner, self._session(thread, fresh=True, words=words, **opening))
+
+    def join(self, thread: str, user: str | None = None, tenant: str | None = None, owner: object = None) -> Session:
+        known = self.enclosing() or self._owned.get((id(owner), thread))
+        return known or self._own(owner, self._session(thread, fresh=False, user=user, tenant=tenant))
+
+    def _own(self, owner: object, session: Session) -> Session:
+        if owner is not None and not self.rules.watch:
+            if (key := (id(owner), session.thread)) not in self._owned:
+                weakref.finalize(owner, self._owned.pop, key, None)
+            self._owned[key] = session
+            if len(self._owned) > _MAX_SESSIONS:  # A session's error can keep its owner alive.
+                self._owned.pop(next(iter(self._owned.copy())), None)
+        return session
 
     def _session(
         self, thread: str, *, fresh: bool, user: str | None = None, tenant: str | None = None, **more: Any
@@ -94,6 +109,8 @@ class Turns:
 
 
 def wait(session: Session, answer: Future[T]) -> T | None:
+    with suppress(RuntimeError):
+        session.blocks_a_loop = asyncio.get_running_loop().is_running()
     with _unless_watching(session):
         return answer.result()
     return None
