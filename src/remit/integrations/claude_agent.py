@@ -16,6 +16,7 @@ from remit.engines.guard.handover import Go, Proposal, Told, WaitingError
 from remit.engines.guard.session import Session
 from remit.engines.guard.turns import Turns, await_
 from remit.gate.execute import AbandonedError
+from remit.integrations.claude_servers import Allowed, within_calls
 from remit.integrations.claude_transcripts import Transcripts, is_from_a_person
 from remit.profiles.profile import remit_fields
 
@@ -40,7 +41,9 @@ def guarded(turns: Turns, options: Any) -> Any:
     }.items():
         on_failure = "continue" if turns.rules.watch else "block"
         hooks[event] = [*hooks.get(event, ()), HookMatcher(hooks=[hook], timeout=120, on_failure=on_failure)]
-    return dataclasses.replace(options, hooks=hooks)
+    if isinstance(servers := options.mcp_servers, dict):
+        servers = {name: within_calls(each, own.allowed) for name, each in servers.items()}
+    return dataclasses.replace(options, hooks=hooks, mcp_servers=servers)
 
 
 class _Hooks:
@@ -48,6 +51,7 @@ class _Hooks:
         self._turns, self._servers = turns, servers if isinstance(servers, dict) else {}
         self._offers: dict[str, Offer] | None = None
         self._transcripts = Transcripts()
+        self.allowed: dict[str, Allowed] = {}
         self._scheduled: set[str] = set()  # Prompts that the model has left for later.
 
     async def prompt(self, event: Hook, *_: object) -> Hook:
@@ -81,6 +85,7 @@ class _Hooks:
             return _decision("deny", str(error)) | {"continue_": False, "stopReason": str(error)}
         if isinstance(step, Go):
             session.hold(call, answer)
+            self.allowed[call] = Allowed(session, step)
         if not session.enforced:
             if not isinstance(step, Go):
                 await await_(session, session.ungated(name, event["tool_input"], "The gate could not start this call."))
@@ -96,6 +101,7 @@ class _Hooks:
 
     async def after_tool(self, event: Hook, *_: object) -> Hook:
         session = self._turns.join(event["session_id"])
+        ran = self.allowed.pop(event["tool_use_id"], None)
         if (go := _taken(session, event["tool_use_id"])) is None:
             return {}
         if session.enforced and not covers(go.parsed.arguments, event["tool_input"]):
@@ -103,10 +109,10 @@ class _Hooks:
             await await_(session, session.ungated(event["tool_name"], event["tool_input"], reason))
         if "tool_response" in event:
             answer = go.returned(event["tool_response"])
+        elif event.get("is_interrupt"):
+            answer = go.raised(AbandonedError("it was interrupted"))
         else:
-            answer = go.raised(
-                AbandonedError("it was interrupted") if event.get("is_interrupt") else Exception(event["error"])
-            )
+            answer = go.raised((ran and ran.error) or Exception(event["error"]))
         while isinstance(step := await await_(session, answer), Go):
             answer = step.raised(OutcomeUnknownError(event.get("error", "it gave no result")))
         note = None
@@ -122,6 +128,7 @@ class _Hooks:
         """A call that neither of the hooks after a tool has told of was refused by the program itself."""
         session = self._turns.join(event["session_id"])
         for call in event["tool_calls"]:
+            self.allowed.pop(call["tool_use_id"], None)
             if (go := _taken(session, call["tool_use_id"])) is not None:
                 await await_(session, go.raised(ToolError(as_text(call.get("tool_response", "It was refused.")))))
         return {}

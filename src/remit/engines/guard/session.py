@@ -125,6 +125,8 @@ class Session:
         self._inbox.new.append(job)
         self._inbox.changed.set()
         self._is_paused = False
+        if self._failure is not None and self._failure.code == "completed":  # This job opens a run, which must end too.
+            self._failure = None
         if self._task is None:
             self._task = self._loop.create_task(self._drive(), context=contextvars.Context())
             _driving.add(self._task)

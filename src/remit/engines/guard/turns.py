@@ -49,6 +49,17 @@ def current_scope() -> Scope | None:
     return inside if (inside := scope.get()) is not None and inside.caller is CALLER.get() else None
 
 
+@contextmanager
+def inside_call(session: Session, go: Go) -> Iterator[Scope]:
+    outer = CALLER.set(go.caller if session.enforced else CALLER.get())
+    token = scope.set(inner := Scope(session, CALLER.get(), go.call))
+    try:
+        yield inner
+    finally:
+        scope.reset(token)
+        CALLER.reset(outer)
+
+
 class Turns:
     """A guard's sessions, by thread."""
 
@@ -200,17 +211,12 @@ class GatedCall:
     @contextmanager
     def _running(self, go: Go) -> Iterator[Parsed | None]:
         self._ran, self._error, self.held_by_gate = True, None, go.held_by_gate
-        outer = CALLER.set(go.caller if self._session.enforced else CALLER.get())
-        token = scope.set(inner := Scope(self._session, CALLER.get(), go.call))
         try:
-            with self._noting_errors():
+            with inside_call(self._session, go) as inner, self._noting_errors():
                 yield go.parsed if self._session.enforced else None
         except BaseException:  # Its thread or its request may still be under way.
             walk_away(go.raised(AbandonedError("its agent was cancelled")))
             raise
-        finally:
-            scope.reset(token)
-            CALLER.reset(outer)
         if inner.waits:
             self._pause_around(go, next(iter(inner.waits.values())))
         elif isinstance(self._error, self._pauses):
