@@ -177,3 +177,40 @@ def test_a_long_call_and_long_names_push_no_column_out_of_sight(console, ledger)
     tab.client("controller@example.com", "approver").ok("POST", f"/v1/approvals/{wait}", {"decision": "reject"})
     tab.visit("/console/approvals?status=decided")
     expect(tab.page.locator("tbody td").last).to_be_in_viewport(ratio=1)
+
+
+def test_a_question_about_a_card_goes_when_someone_else_decides_it(console, ledger):
+    tab, run = in_doubt(console, ledger)
+    tab.visit("/console/approvals").button("It did not: run it again").click()
+    expect(tab.page.get_by_role("alertdialog")).to_be_visible()
+    cy = tab.client("cy", "approver")
+    (doubt,) = cy.ok("GET", "/v1/approvals")
+    cy.ok("POST", f"/v1/runs/{run['id']}/calls/{doubt['call']}/resolution", {"done": True})
+    expect(tab.page.locator(".settled")).to_be_visible()
+    expect(tab.page.get_by_role("alertdialog")).to_have_count(0)
+
+
+@pytest.mark.parametrize("held", [False, True])
+def test_one_enter_too_many_on_edit_approves_nothing(two_waiting, held):
+    page, cents = two_waiting.page, two_waiting.page.get_by_label("Cents")
+    page.clock.install(time=0)
+    page.clock.pause_at(60_000)
+    two_waiting.button("Edit").first.focus()
+    (page.keyboard.down if held else page.keyboard.press)("Enter")
+    expect(page.get_by_label("To", exact=True).or_(cents).and_(page.locator(":focus"))).to_be_visible()
+    if held:
+        page.clock.run_for(1000)
+    page.keyboard.press("Enter")
+    cents.fill("99")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("status")).to_contain_text("You approved your edit.")
+
+
+def test_no_argument_keeps_the_cards_from_being_shown(console, ledger):
+    @remit.tool
+    def book(entry: dict) -> str:
+        return "booked"
+
+    tab = console(ledger.agent(call("book", entry={"cents": {"toString": 1}}), tools=[book]))
+    tab.client().say("Book it.")
+    expect(tab.visit("/console/approvals").page.locator(".wait")).to_contain_text("toString")

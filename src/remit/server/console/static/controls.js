@@ -1,6 +1,6 @@
 // The buttons and forms on a wait's card. Each kind of wait offers only the responses that it permits.
 import { action, confirmed } from "./actions.js";
-import { fill, h, link } from "./dom.js";
+import { fill, h, link, rest } from "./dom.js";
 import { schemaForm } from "./forms.js";
 import { startsStep } from "./subjects.js";
 
@@ -27,7 +27,9 @@ function showForm({ form, buttons }, fields, label, onsubmit, back) {
   const id = `answer-${++forms}`;
   const onkeydown = (event) => {
     if (event.key === "Escape") back?.();
-    if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) event.currentTarget.requestSubmit();
+    // The Enter that opened the form may still be held down.
+    if (event.key === "Enter" && event.repeat && !event.target.matches("textarea")) event.preventDefault();
+    else if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) event.currentTarget.requestSubmit();
   };
   fill(form, h("form.stack", { id, onsubmit, onkeydown }, fields));
   // A double click on the button that opened the form must not land on one of these.
@@ -53,6 +55,7 @@ function choices(card) {
       const same = JSON.stringify(edited, sorted) === JSON.stringify(wait.arguments, sorted);
       return same ? { decision: "approve" } : { decision: "approve", edit: edited };
     });
+    rest(buttons.firstChild); // One Enter too many must not approve what was about to be changed.
   });
   const reject = action(error, () => {
     const reason = h("input");

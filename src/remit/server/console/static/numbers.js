@@ -30,8 +30,8 @@ export function decimal(text, name = "") {
   return `${minus && "-"}${BigInt(whole || 0)}${part && `.${part}`}`;
 }
 
-/** A count of cents as "1,000.00". */
+/** A count of cents as "1,000.00", or null for any other value. */
 export function fromCents(cents) {
-  const [, minus, digits] = /^(-?)(\d+)$/.exec(String(cents)) ?? [];
+  const [, minus, digits] = /^(-?)(\d+)$/.exec(typeof cents === "object" ? "" : cents) ?? [];
   return digits ? `${minus}${(BigInt(digits) / 100n).toLocaleString("en-US")}.${digits.padStart(2, "0").slice(-2)}` : null;
 }

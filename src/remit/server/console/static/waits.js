@@ -74,6 +74,7 @@ export function waitCard(api, first, me, decided, extra) {
     settled = said;
     card.classList.add("settled");
     const focused = card.matches(":focus-within");
+    form.querySelector("dialog")?.close(); // It asks about what is decided by now.
     form.querySelectorAll("input, textarea, select, button").forEach((each) => (each.disabled = true));
     const went = (wait.kind in HOLDS || ["approved", "edited", "not_done"].includes(status)) && wait.kind !== "plan" && !startsStep(wait);
     const note = decisions.at(-1)?.note;
