@@ -142,6 +142,38 @@ def test_what_is_typed_during_a_send_stays(console):
     expect(tab.page.get_by_label("Message")).to_have_value("And more")
 
 
+def test_a_failed_upload_stops_the_turn_though_a_later_one_gets_through(console):
+    tab = console(remit.Agent(model=ScriptedModel("One."))).sign_in()
+    held = []
+    tab.page.route("**/uploads?name=first.txt", lambda route: held.append(route))
+    for name in ("first.txt", "second.txt"):
+        tab.page.locator("input[type=file]").set_input_files({"name": name, "mimeType": "text/plain", "buffer": b"a"})
+    tab.say("Compare them.")
+    while not held:
+        expect(tab.button("Send")).to_be_disabled()
+    held[0].abort()
+    expect(tab.button("Remove second.txt")).to_be_visible()
+    tab.sees("first.txt was not attached.")
+    expect(tab.page.get_by_label("Message")).to_have_value("Compare them.")
+
+
+def test_a_long_number_in_an_answer_is_never_rounded(console, ledger):
+    asked = call("ask_form", question="Which?", fields=[{"name": "account", "type": "number"}])
+    tab = console(ledger.agent(asked, "Filed.")).sign_in()
+    tab.say("File it.")
+    tab.page.get_by_label("account").fill("12345678901234567891")
+    tab.button("Answer").click()
+    expect(tab.page.locator(".user, [role=alert]:visible").last).to_have_text("Account12345678901234567891")
+
+
+def test_renaming_a_chat_starts_from_its_name_as_it_was_written(console):
+    tab = console(remit.Agent(model=ScriptedModel("One."))).sign_in()
+    tab.say("Tax \u2764\ufe0f")
+    tab.sees("Inspect this run")
+    tab.button("Rename").click()
+    expect(tab.page.get_by_label("Name of this chat")).to_have_value("Tax \u2764\ufe0f")
+
+
 def test_enter_takes_the_suggested_file(console):
     tab = console(remit.Agent(model=ScriptedModel())).sign_in()
     attach(tab, "invoice-1.txt")

@@ -33,3 +33,9 @@ def test_each_answer_stands_over_the_effects_in_the_journal(console, ledger):
     tab.say("You have not.")
     expect(tab.page.get_by_label("Outside effects").last).to_contain_text('"to":"acme"')
     tab.looks_right("effects")
+
+
+def test_an_effect_that_is_cut_short_says_so(console, ledger):
+    tab = console(ledger.agent(call("pay", to="x" * 400, cents=500), "Paid.", profile=allowing("pay"))).sign_in()
+    tab.say("Pay.")
+    expect(tab.page.get_by_label("Outside effects")).to_contain_text("xx…")

@@ -1,6 +1,6 @@
 // How a call looks in a conversation: a tool card, a view or a citation.
 import { action } from "./actions.js";
-import { badge, errorLine, facts, h, shown, stat, table } from "./dom.js";
+import { badge, errorLine, facts, h, shortened, shown, stat, table } from "./dom.js";
 import { markdown } from "./markdown.js";
 
 const COMPONENTS = {
@@ -19,7 +19,7 @@ export function callCard(api, run, call, renderers = {}) {
   const brief = Object.values(call.arguments).map((value) => (typeof value === "string" ? value : JSON.stringify(value))).join(", ");
   const body = call.tool === "submit_plan" && typeof call.arguments.plan === "string" ? markdown(call.arguments.plan) : null;
   return h("details.card.call",
-    h("summary.row", h("strong.mono", shown(call.tool)), h("span.muted.small.clip.grow", shown(brief.slice(0, 200))),
+    h("summary.row", h("strong.mono", shown(call.tool)), h("span.muted.small.clip.grow", shortened(brief)),
       call.edited && badge("edited"), badge(call.status)),
     h("div.stack",
       body ?? h("pre", { tabindex: 0 }, shown(call.arguments)),
@@ -63,7 +63,7 @@ export function effectsNote({ effects, status, retry_of: earlier, turn }) {
   if (!effects || (!effects.length && ["running", "waiting"].includes(status))) return null;
   const since = earlier ? " in this retry" : turn > 1 ? " in this turn" : "";
   const line = ({ tool, arguments: given, status }) =>
-    h("li.text", h("strong", shown(tool)), " ", h("span.mono", shown(JSON.stringify(given)).slice(0, 300)), status === "in_doubt" && [" ", badge(status)]);
+    h("li.text", h("strong", shown(tool)), " ", h("span.mono", shortened(JSON.stringify(given))), status === "in_doubt" && [" ", badge(status)]);
   return h("div.effects.small", { role: "note", "aria-label": "Outside effects" },
     h("p.muted", effects.length ? `Outside effects${since}:` : `No outside effects${since}.`), effects.length > 0 && h("ul", effects.map(line)));
 }

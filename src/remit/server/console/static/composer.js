@@ -123,9 +123,8 @@ export class Composer {
 
   /** A turn waits for its uploads, and is not sent if one of them fails meanwhile. */
   #attach(files) {
-    const before = this.#uploads.catch(() => {});
-    const mine = (this.#uploads = before.then(async () => {
-      const failures = [];
+    const earlierFailures = this.#uploads.then(() => [], ({ message }) => [message]);
+    const mine = (this.#uploads = earlierFailures.then(async (failures) => {
       for (const file of files) {
         fill(this.progress, `Uploading ${shown(file.name)}…`);
         const name = freeName(file.name, this.#attached.map((each) => each.name));

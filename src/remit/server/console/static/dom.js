@@ -28,6 +28,9 @@ export function shown(value) {
   return text.replace(HIDDEN, (char) => `\\u{${char.codePointAt(0).toString(16)}}`);
 }
 
+/** A text for one line. The mark keeps a number that was cut from reading as a smaller one. */
+export const shortened = (text) => shown(text.length > 300 ? `${text.slice(0, 300)}…` : text);
+
 const TONES = {
   good: "completed approved answered accepted allowed done reconciled stored ok earned passed better",
   warning: "waiting pending in_doubt interrupted review edited expired paused degraded credit refund_due inconclusive",

@@ -1,5 +1,5 @@
 // What a wait's card says: what is asked, what led to it, and who has decided.
-import { badge, facts, h, link, shown, tone, when, words } from "./dom.js";
+import { badge, facts, h, link, shortened, shown, tone, when, words } from "./dom.js";
 import { markdown } from "./markdown.js";
 import { fromCents, inCents } from "./numbers.js";
 import { labelOf, plain } from "./problems.js";
@@ -15,7 +15,7 @@ export const startsStep = (wait) => wait.tool === "start_step" && Boolean(wait.m
 /** A call in one line. */
 export function briefly(given = {}) {
   const text = Object.entries(given).map(([name, value]) => `${name} ${typeof value === "string" ? value : JSON.stringify(value)}`).join(", ");
-  return shown(text.length > 300 ? `${text.slice(0, 300)}…` : text);
+  return shortened(text);
 }
 
 /** A decision's outcome, in the words of the page on which it was made. */

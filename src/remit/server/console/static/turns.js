@@ -1,7 +1,7 @@
 // How one turn of a conversation looks: what was said, what was done, and what was made.
 import { action } from "./actions.js";
 import { callCard, effectsNote } from "./calls.js";
-import { errorLine, facts, h, shown } from "./dom.js";
+import { errorLine, facts, h, parsed, shown } from "./dom.js";
 import { markdown } from "./markdown.js";
 import { pictureOf, save } from "./pictures.js";
 import { labelOf, plain } from "./problems.js";
@@ -64,7 +64,7 @@ function answer({ tool, arguments: { question }, result }) {
   const said = (value) => shown(typeof value === "boolean" ? (value ? "Yes" : "No") : value);
   let given = h("p.text", shown(result));
   try {
-    if (tool === "ask_form") given = facts(Object.entries(JSON.parse(result)).map(([name, value]) => [shown(labelOf(name)), said(value)]));
+    if (tool === "ask_form") given = facts(Object.entries(parsed(result)).map(([name, value]) => [shown(labelOf(name)), said(value)]));
   } catch {
     // A form that was answered in a terminal may have plain words for its answer.
   }

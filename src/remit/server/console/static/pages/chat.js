@@ -28,13 +28,15 @@ export async function show(main, api) {
 
   const [title, error] = [h("h1.clip.grow"), errorLine()];
   const name = h("input.grow", { "aria-label": "Name of this chat", maxlength: 200, onkeydown: ({ key }) => key === "Escape" && renaming(false) });
+  let written = ""; // The heading spells out hidden characters, and the name must not take that on.
+  const entitle = (text) => (title.textContent = shown((written = text)));
   const renaming = (on) => {
-    [form.hidden, heading.hidden, name.value] = [!on, on, title.textContent];
+    [form.hidden, heading.hidden, name.value] = [!on, on, written];
     (on ? name : rename).focus();
     if (on) name.select();
   };
   const saveName = action(error, async () => {
-    title.textContent = shown((await (await api.send("PATCH", path(), { title: name.value })).json()).title ?? "Erased");
+    entitle((await (await api.send("PATCH", path(), { title: name.value })).json()).title ?? "Erased");
     renaming(false);
     await threads.refresh();
   });
@@ -54,7 +56,7 @@ export async function show(main, api) {
   const form = h("form.row", { hidden: true, onsubmit: saveName }, name, h("button.primary", "Save"), h("button", { type: "button", onclick: () => renaming(false) }, "Cancel"));
 
   const onturn = ({ detail }) => (setQuery(detail), (error.textContent = ""), threads.refresh());
-  const onread = ({ detail }) => ([title.textContent, tools.hidden] = [shown(detail.title ?? "Chat"), false]);
+  const onread = ({ detail }) => (entitle(detail.title ?? "Chat"), (tools.hidden = false));
   const chat = h("remit-chat", { "run-link": "/console/runs?run=", onturn, onread });
   const rail = h("nav.rail", { "aria-label": "Chats" }, h("a.button", { href: "/console/chat", onclick: go(null) }, "New chat"), threads);
   const page = h("div.chat", h("header", heading, form, error), rail, chat);
