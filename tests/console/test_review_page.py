@@ -84,6 +84,29 @@ def test_an_unclear_tick_is_answered_beside_its_page(intake):
     expect(tab.field("Retirement plan of w2.pdf")).to_have_value("yes")
 
 
+def test_adding_a_box_empties_its_form_unless_the_next_is_being_typed(intake):
+    tab, held = intake.start(WAGES), []
+    box, amount = tab.field("Box"), tab.field("Amount")
+    tab.page.get_by_text("Add a box that was not read").click()
+    box.select_option("allocated_tips")
+    amount.fill("10")
+    tab.button("Add").click()
+    expect(tab.field("Allocated tips of w2.pdf")).to_have_value("10.00")
+    expect(amount).to_have_value("")
+
+    tab.page.route("**/corrections", lambda route: held.append(route))
+    box.select_option("social_security_tips")
+    amount.fill("20")
+    with tab.page.expect_request("**/corrections"):
+        tab.button("Add").click()
+    box.select_option("nonqualified_plans")
+    amount.fill("30")
+    held[0].continue_()
+    expect(tab.button("Add")).to_be_enabled()
+    tab.button("Sign off").click()
+    expect(tab.page.get_by_role("alertdialog")).to_contain_text("Nonqualified plans of w2.pdf: you typed 30")
+
+
 def test_signing_warns_of_what_is_open_and_a_signed_review_is_no_draft(intake):
     tab = intake.start(IN_QUESTION)
     tab.field("Wages of w2.pdf").fill("51,000")

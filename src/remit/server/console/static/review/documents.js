@@ -1,6 +1,6 @@
 // A document's card. Its rows stay as the packet changes, so that what is typed in one outlives a correction to another.
 import { action } from "../actions.js";
-import { errorLine, fill, h, rest, select, shown } from "../dom.js";
+import { errorLine, fill, h, rest, shown } from "../dom.js";
 import { labelOf } from "../problems.js";
 import { keyed } from "../updates.js";
 import { artifactUrl, findingsOf } from "./viewer.js";
@@ -52,7 +52,7 @@ function statusOf(document, asked) {
   return asked.length ? ["warning", "in question"] : ["good", "accepted"];
 }
 
-/** For a box that is filled on the page, and was not read. */
+/** For a box that is filled on the page, and was not read. It stays as `boxes` change, since adding one changes them. */
 function anotherBox(document, boxes, desk) {
   const LINES = { line: "Line number", state: "State", code: "Code" };
   const [error, line, amount] = [errorLine(), h("input", { size: 8, hidden: true }), h("input.number", { size: 10, "aria-label": "Amount", placeholder: "Amount" })];
@@ -61,19 +61,29 @@ function anotherBox(document, boxes, desk) {
     amount.placeholder = amount.ariaLabel = tick === undefined ? "Amount" : tick ? "yes or no" : "What it says";
     Object.assign(line, { hidden: !each, value: "", placeholder: LINES[each] ?? "Caption", ariaLabel: LINES[each] ?? "Caption" });
   };
-  const box = select("Box", [["", "Choose a box…"], ...boxes.map(({ name, label }) => [name, label])], "", onchange);
+  const box = h("select", { "aria-label": "Box", onchange });
+  const update = (now) => {
+    const chosen = box.value;
+    boxes = now;
+    fill(box, h("option", { value: "" }, "Choose a box…"), boxes.map(({ name, label }) => h("option", { value: name }, label)));
+    box.selectedIndex = boxes.findIndex(({ name }) => name === chosen) + 1;
+  };
   const onsubmit = action(error, async () => {
     if (!box.value || !amount.value.trim()) throw new Error("Choose a box, and type what is in it.");
     const key = line.value.trim().replace(/[^\w-]+/g, "_");
     const field = [box.value, /^(State|Code)$/.test(line.placeholder) ? key.toUpperCase() : key].filter(Boolean).join(".");
     if (desk.has(document, field)) throw new Error("This document has that box already. Correct it above.");
+    const entry = () => JSON.stringify([line.value, amount.value]);
+    const [sent, added] = [entry(), box.value];
     await desk.correct(document, field, amount.value, form);
+    if (entry() !== sent || ![added, ""].includes(box.value)) return; // The next one has been begun meanwhile.
     form.reset();
     onchange();
   });
   const form = h("form.row.entered", { onsubmit, onfocusin: () => desk.select(document) }, box, line, amount, h("button", "Add"), error);
   form.unconfirmed = () => amount.value && shown(`${box.selectedOptions[0].text} of ${document}: you typed ${amount.value}, and did not add it.`);
-  return h("details.particulars", h("summary.muted.small", "Add a box that was not read"), form);
+  update(boxes);
+  return Object.assign(h("details.particulars", h("summary.muted.small", "Add a box that was not read"), form), { update });
 }
 
 function fieldRow(document, field, first, desk) {
