@@ -88,6 +88,7 @@ def test_problems_reach_people_in_plain_words(tab):
         "body.monthly_usd: String should match pattern '^[0-9]+$'; body.name: Field required": (
             "Monthly usd is not written in a form that can be read. Name is needed."
         ),
+        "The API refused the query: no such column.": "The API refused the query: no such column.",
         "It may still act. Pass --force to go on.": "It may still act.",
         "Start one with POST /v1/threads.": "That is not here. It may have been deleted.",
     }

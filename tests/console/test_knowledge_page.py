@@ -35,3 +35,17 @@ def test_a_source_is_made_filled_searched_and_pruned(console, ledger, tmp_path):
     page.goto("/console/knowledge")
     tab.sees("hr, legal")
     tab.looks_right("knowledge")
+
+
+def test_the_newest_generation_stays_chosen_when_the_source_changes(console, ledger, tmp_path):
+    for name in ("leave.md", "travel.md"):
+        (tmp_path / name).write_text(f"About {name}")
+        remit.Knowledge("handbook", tenant="one").add(tmp_path / name)
+    tab = console(ledger.agent())
+    older = tab.client(role="admin").ok("GET", "/v1/knowledge/handbook")["generations"][1]["id"]
+    generation = tab.visit(f"/console/knowledge?source=handbook&generation={older}").page.get_by_label("Generation")
+    expect(generation).to_have_value(older)
+    generation.select_option("The newest generation")
+    tab.page.get_by_label("Add files").set_input_files({"name": "pay.md", "mimeType": "text/plain", "buffer": b"Pay"})
+    tab.sees("3 files, read by")
+    expect(generation).to_have_value("")

@@ -35,3 +35,12 @@ def test_usage_names_a_tokens_owner_and_says_that_a_reached_cap_refuses_runs(con
     cap("$3")
     tab.sees("Runs that could pass the cap are refused")
     tab.looks_right("usage")
+
+
+def test_going_back_shows_the_grouping_before(console, ledger):
+    page = console(ledger.agent()).visit("/console/usage").page
+    with page.expect_event("load"):
+        page.get_by_label("Group by").select_option("model")
+    expect(page.get_by_label("Group by")).to_have_value("model")
+    page.go_back()
+    expect(page.get_by_label("Group by")).to_have_value("user")

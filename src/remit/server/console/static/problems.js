@@ -34,7 +34,7 @@ function complaint(_, path, message) {
 /** A message of the server's, in words for a person. With no `status` to speak for it, it is never dropped whole. */
 export function plain(detail, status) {
   const text = String(detail ?? "")
-    .replace(/\b(?:body|query|path|header)((?:\.[^\s:]+)*): (.*?)(?:; (?=(?:body|query|path|header)[.:])|$)/g, complaint)
+    .replace(/(?:body|query|path|header)((?:\.[^\s:]+)*): (.*?)(?:; (?=(?:body|query|path|header)[.:])|$)/gy, complaint)
     .replace(/(Expecting|Unterminated|Extra data|Invalid control)[^.]*?: line (\d+) column \d+ \(char \d+\)/g, "There is a mistake on line $2")
     .replace(/\btoken tok_\w+(\w{6})\b/g, "the token …$1").replace(/(?<=cap of \$\d+\.\d)\b/, "0")
     .replace(/(String )?should match pattern '.*?'(?=[;.]?(\s|$))/g, "is not written in a form that can be read");

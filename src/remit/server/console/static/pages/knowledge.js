@@ -37,7 +37,7 @@ async function oneSource(api, query) {
   const lists = [];
   const refresh = await live(head, () => api.get(path), (found) => {
     source = found;
-    const chosen = generation.value || query.get("generation");
+    const chosen = generation.length ? generation.value : query.get("generation");
     fill(generation, h("option", { value: "" }, "The newest generation"),
       found.generations.slice(1).map(({ id, at }) => h("option", { value: id, selected: id === chosen }, `${id.slice(0, 9)} · ${when(at)}`)));
     lists.forEach((each) => each.refresh());

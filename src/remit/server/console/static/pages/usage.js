@@ -1,6 +1,6 @@
 import { editCap } from "../caps.js";
 import { count, fill, h, link, select, shown, stat, usd } from "../dom.js";
-import { list, setQuery } from "../lists.js";
+import { list } from "../lists.js";
 import { SEARCH, pageOf } from "../rows.js";
 import { live } from "../updates.js";
 
@@ -12,7 +12,13 @@ export async function show(main, api, query) {
   const now = new Date().toISOString().slice(0, 7);
   const month = /^\d{4}-(0[1-9]|1[0-2])$/.test(query.get("month")) ? query.get("month") : now;
   const read = (grouping) => api.get(`/v1/usage?${new URLSearchParams({ month, by: grouping })}`);
-  const change = (name) => ({ target }) => (setQuery({ [name]: target.value, before: "" }, { push: true }), location.reload());
+  const change = (name) => ({ target }) => {
+    const next = new URLSearchParams(location.search);
+    next.set(name, target.value);
+    next.delete("before");
+    target.selectedIndex = [...target.options].findIndex((each) => each.defaultSelected); // Going back may show this page as it was left.
+    location.assign(link("usage", next));
+  };
   const [area, key] = [h("div.stack"), (group) => group[by] || "none"];
   const [groups] = await Promise.all([
     list({
