@@ -7,6 +7,7 @@ import pytest
 from support import allowing, on_either_database
 
 import remit
+from remit.review.workflow import review_documents
 from remit.testing import ScriptedModel, call
 
 IBAN = "DE89 3704 0044 0532 0130 00"
@@ -83,6 +84,13 @@ def test_an_erased_run_is_not_found_by_what_it_held(books):
 @pytest.mark.parametrize("flag", [("--since", "last tuesday"), ("--status", "done"), ("--metadata", "invoice")])
 def test_a_filter_that_cannot_be_read_is_refused(shell, flag):
     assert flag[1] in shell("runs", *flag, exit=2).stderr
+
+
+def test_a_review_is_listed_by_its_name(shell, tmp_path):
+    (receipt := tmp_path / "receipt.txt").write_text("Receipt\nTea  $3.50\nTotal  $3.50\n")
+    review_documents.using(model=ScriptedModel()).run(inputs=receipt, metadata={"name": "Okafor"})
+    assert "Okafor" in shell("runs").stdout
+    assert [row["title"] for row in csv.DictReader(io.StringIO(shell("runs", "--csv").stdout))] == ["Okafor"]
 
 
 def test_trace_opens_a_bundle_and_says_whether_it_verifies(books, shell, tmp_path, monkeypatch):

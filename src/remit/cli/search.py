@@ -37,9 +37,10 @@ def runs(
     as_json: Json = False,
 ) -> None:
     """List or find runs, newest first."""
+    from remit.app.titles import title
     from remit.home.home import Home
     from remit.runtime.search import list_runs
-    from remit.runtime.summary import summary_of, title_of
+    from remit.runtime.summary import summary_of
 
     filters = _filters(metadata, status=status, tenant=tenant, user=user, since=since, until=until)
     filters |= _filters(None, tool=tool, destination=destination, text=text)
@@ -48,11 +49,11 @@ def runs(
     if as_json:
         print_json(found)
     elif as_csv:
-        titled = [run | {"title": title_of(journal, run["id"])} for run in found]
+        titled = [run | {"title": title(journal, run["id"])} for run in found]
         _print_csv(["id", "started_at", "status", "tenant", "user", "thread", "parent", "title"], titled)
     elif found:
         rows = (
-            [run["id"], run["status"], run["started_at"][:16], one_line(title_of(journal, run["id"]) or "erased", 40)]
+            [run["id"], run["status"], run["started_at"][:16], one_line(title(journal, run["id"]) or "erased", 40)]
             for run in found
         )
         print_table(["run", "status", "started (UTC)", "what"], rows)
