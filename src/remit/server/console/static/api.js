@@ -60,13 +60,12 @@ export class Api {
   }
 
   /** The same request keeps its Idempotency-Key until it is answered, so pressing again after a lost answer acts once. */
-  async post(path, body = {}, options = {}) {
-    if (body instanceof Blob) return this.#json("POST", path, body, options);
+  async post(path, body = {}) {
     const request = JSON.stringify([path, body]);
     if (!this.#unanswered.has(request)) this.#unanswered.set(request, crypto.getRandomValues(new Uint32Array(4)).join("-"));
-    const headers = { "Idempotency-Key": this.#unanswered.get(request), ...options.headers };
+    const headers = { "Idempotency-Key": this.#unanswered.get(request) };
     try {
-      const answer = await this.#json("POST", path, body, { ...options, headers });
+      const answer = await this.#json("POST", path, body, { headers });
       this.#unanswered.delete(request);
       return answer;
     } catch (problem) {
@@ -82,7 +81,7 @@ export class Api {
   }
 
   upload(file) {
-    return this.post(`/v1/uploads?name=${encodeURIComponent(file.name)}`, file);
+    return this.#json("POST", `/v1/uploads?name=${encodeURIComponent(file.name)}`, file);
   }
 
   async artifact(run, digest) {

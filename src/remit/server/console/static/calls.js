@@ -3,6 +3,7 @@ import { action } from "./actions.js";
 import { badge, errorLine, facts, h, shortened, shown, stat, table } from "./dom.js";
 import { markdown } from "./markdown.js";
 
+export const CITING = ["add_citation", "knowledge_cite"]; // Their files open from the citation.
 const COMPONENTS = {
   heading: ({ text }) => h("h4", text),
   text: ({ text }) => h("p.text", text),
@@ -15,7 +16,7 @@ const COMPONENTS = {
 
 export function callCard(api, run, call, renderers = {}) {
   if (call.status === "completed" && call.tool === "render_ui") return view(call.arguments, { ...COMPONENTS, ...renderers });
-  if (call.status === "completed" && ["add_citation", "knowledge_cite"].includes(call.tool)) return citation(api, run, call);
+  if (call.status === "completed" && CITING.includes(call.tool)) return citation(api, run, call);
   const brief = Object.values(call.arguments).map((value) => (typeof value === "string" ? value : JSON.stringify(value))).join(", ");
   const body = call.tool === "submit_plan" && typeof call.arguments.plan === "string" ? markdown(call.arguments.plan) : null;
   return h("details.card.call",

@@ -48,6 +48,8 @@ export const stat = (label, value) => h("div.stat", h("span.muted.small", label)
 export const when = (iso) => new Date(iso).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
 export const link = (page, query) => `/console/${page}?${new URLSearchParams(query)}`;
 export const count = (number) => number.toLocaleString("en-US");
+export const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
+export const shortId = (id) => h("span.mono", { title: id }, `…${id.slice(-6)}`);
 
 export function usd(amount) {
   if (amount === null) return "unknown";

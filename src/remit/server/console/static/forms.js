@@ -1,5 +1,5 @@
 // Forms drawn from JSON Schema. Every field is `{node, read}`, and one that nobody changed gives back exactly what it got.
-import { fill, h, parsed, shown } from "./dom.js";
+import { errorLine, fill, h, parsed, shown } from "./dom.js";
 import { decimal, fromCents, inCents } from "./numbers.js";
 import { labelOf } from "./problems.js";
 
@@ -15,7 +15,7 @@ export function schemaForm(schema, value, { label = "Value", raw = true } = {}) 
   const root = schema ?? {};
   const asFields = (given) => field(root, given, { root, name: "", label, required: true, depth: 0 });
   let [current, isRaw] = [asFields(value), false];
-  const [area, error] = [h("div", current.node), h("p.error", { role: "alert" })];
+  const [area, error] = [h("div", current.node), errorLine()];
   const toggle = h("button.quiet.small", { type: "button", onclick: () => {
     try {
       const now = current.read(true);

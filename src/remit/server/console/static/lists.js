@@ -16,7 +16,8 @@ export function setQuery(changes, { push = false } = {}) {
  * Resolves to a live list's node, which has a `refresh()`.
  * - `read(params)` gets the filters that are set, `limit` and the cursor, as URLSearchParams, and gives an array.
  * - `filters` are `{name, label}`, with `options` ([value, text] pairs) for a choice or `type: "date"`.
- * - `columns`, `numbers` and `row(item, refresh)` make a table. Or `draw(items, refresh)` makes anything else.
+ * - `columns`, `numbers` and `row(item, refresh)` make a table. Or `draw(items, refresh, asked)` makes anything else, where
+ *   `asked` has the filters and the cursor that are set.
  * - `key(item)` is its identity, and the value of the `cursor` parameter for the page after it.
  * - `none` is the title and hint of a list with nothing in it; without it, `draw` is called then too.
  * - `prefix` keeps two lists of one page apart in the URL.

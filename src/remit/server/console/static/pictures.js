@@ -22,7 +22,8 @@ export function pictureOf(name, load, alt) {
 /** An artifact as a picture, or null if it is not one. */
 export const picture = (api, run, name, digest, alt) => pictureOf(name, () => api.artifact(run, digest), alt);
 
-export const artifactLink = (run, digest, text) => h("a", { href: `/v1/runs/${run}/artifacts/${digest}`, download: "" }, text);
+export const artifactUrl = (run, digest) => `/v1/runs/${run}/artifacts/${digest}`;
+export const artifactLink = (run, digest, text) => h("a", { href: artifactUrl(run, digest), download: "" }, text);
 
 /** For where a link will not do, because the request needs a token. */
 export function save(name, blob) {

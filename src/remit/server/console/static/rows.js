@@ -1,9 +1,8 @@
-// What the rows of the admin pages share.
+// What the lists of the admin, usage and services pages share.
 import { action } from "./actions.js";
 import { errorLine, h } from "./dom.js";
 
 export const SEARCH = { name: "q", label: "Search" };
-export const some = (number, noun) => `${number.toLocaleString("en-US")} ${noun}${number === 1 ? "" : "s"}`;
 
 /** One page for `list`, out of everything that a route gave. */
 export function pageOf(all, params, key, text) {

@@ -1,6 +1,6 @@
 // How one turn of a conversation looks: what was said, what was done, and what was made.
 import { action } from "./actions.js";
-import { callCard, effectsNote } from "./calls.js";
+import { CITING, callCard, effectsNote } from "./calls.js";
 import { errorLine, facts, h, parsed, shown } from "./dom.js";
 import { markdown } from "./markdown.js";
 import { pictureOf, save } from "./pictures.js";
@@ -8,7 +8,6 @@ import { labelOf, plain } from "./problems.js";
 import { keyed } from "./updates.js";
 
 const ASKING = { submit_plan: "plan", ask_user: "question", ask_form: "question" };
-const CITING = ["add_citation", "knowledge_cite"]; // Their files open from the citation.
 
 /** The texts of a turn that are drawn as Markdown. */
 export function markdownIn({ messages }) {

@@ -28,8 +28,8 @@ export function waitList(api, me, decided) {
   return node;
 }
 
-/** One card, with `update(wait)`, and `gone()` for a wait that is no longer listed. `decided(run)` follows a decision made on it. */
-export function waitCard(api, first, me, decided, extra) {
+/** One card, with `update(wait)`, and `gone()` for a wait that is no longer listed. `decided()` follows a decision made on it. */
+export function waitCard(api, first, me, decided) {
   let [wait, settled, following] = [first, false, false];
   const [error, people, form, buttons] = [errorLine(), h("div.signers.small"), h("div.stack.answer"), h("div.controls")];
   const path = `/v1/approvals/${encodeURIComponent(wait.id)}`;
@@ -42,11 +42,11 @@ export function waitCard(api, first, me, decided, extra) {
     if (!sent) return;
     card.focus({ preventScroll: true }); // The pressed button is disabled by now, and would drop the keyboard's place.
     try {
-      const run = await api.post(to, sent);
+      await api.post(to, sent);
       settle(OWN_OUTCOMES[outcomeOf(sent)]);
       follow();
       dispatchEvent(new Event("remit-decided"));
-      await decided(run);
+      await decided();
     } catch (problem) {
       // The answer may have been lost, or someone else was quicker. The record says which.
       await details().catch(() => {});
@@ -101,10 +101,10 @@ export function waitCard(api, first, me, decided, extra) {
     following = false;
   }
 
-  const draw = () => controlsFor({ api, wait, me, send, details, form, buttons, error });
+  const draw = () => controlsFor({ wait, me, send, details, form, buttons, error });
   const { label, title } = heading(wait);
   const card = h("section.card.stack.wait", { tabindex: -1, "data-wait": wait.id, "aria-label": `${label} ${wait.id}` },
-    h("div.row", h("span.badge.warning", label), h("strong.grow.text", title), extra), subject(wait), people, form, buttons, error);
+    h("div.row", h("span.badge.warning", label), h("strong.grow.text", title)), subject(wait), people, form, buttons, error);
   draw();
   update(wait);
   return Object.assign(card, { update, gone: () => wait.outcome || follow() });

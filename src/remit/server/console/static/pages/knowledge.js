@@ -1,9 +1,9 @@
 import { action, confirmed } from "../actions.js";
 import { field, formDialog, namesIn } from "../dialogs.js";
-import { count, empty, errorLine, fill, h, link, shown, when } from "../dom.js";
+import { count, empty, errorLine, fill, h, link, plural, shown, when } from "../dom.js";
 import { list, setQuery } from "../lists.js";
 import { plain } from "../problems.js";
-import { SEARCH, buttons, pageOf, some } from "../rows.js";
+import { SEARCH, buttons, pageOf } from "../rows.js";
 import { live, patch } from "../updates.js";
 
 const pathOf = (name) => `/v1/knowledge/${encodeURIComponent(name)}`;
@@ -41,7 +41,7 @@ async function oneSource(api, query) {
     fill(generation, h("option", { value: "" }, "The newest generation"),
       found.generations.slice(1).map(({ id, at }) => h("option", { value: id, selected: id === chosen }, `${id.slice(0, 9)} · ${when(at)}`)));
     lists.forEach((each) => each.refresh());
-    return [h("h1.clip", name), trust(found), h("span.muted.grow", `${some(found.files.length, "file")}, read by ${readers(found)}`),
+    return [h("h1.clip", name), trust(found), h("span.muted.grow", `${plural(found.files.length, "file")}, read by ${readers(found)}`),
       h("button", { onclick: () => configure(api, found).then(refresh) }, "Settings")];
   }, { every: 15_000 });
   const remove = (file) => async () => {
@@ -53,7 +53,7 @@ async function oneSource(api, query) {
     await refresh();
   };
   const destroy = async () => {
-    const text = `Its ${some(source.files.length, "file")} and every generation are erased, and a profile that names it can no longer run. This cannot be undone.`;
+    const text = `Its ${plural(source.files.length, "file")} and every generation are erased, and a profile that names it can no longer run. This cannot be undone.`;
     if (await confirmed({ title: `Delete the source ${name}?`, text, button: "Delete" })) (await api.delete(path), location.assign("/console/knowledge"));
   };
   const numbered = () => source.generations.map((each, n, all) => ({ ...each, number: all.length - n }));
@@ -99,7 +99,7 @@ function addCard(api, path, refresh) {
     }
     progress.textContent = "";
     await refresh();
-    return Object.entries(done).filter(([, number]) => number).map(([how, number]) => `${some(number, "file")} ${how}.`).join(" ");
+    return Object.entries(done).filter(([, number]) => number).map(([how, number]) => `${plural(number, "file")} ${how}.`).join(" ");
   });
   const picker = (label, attributes) => {
     const input = h("input", { type: "file", hidden: true, "aria-label": label, onchange: add, ...attributes });

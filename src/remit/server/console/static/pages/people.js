@@ -1,7 +1,7 @@
 import { confirmed } from "../actions.js";
-import { fill, h, link, shown, when } from "../dom.js";
+import { fill, h, link, plural, shown, when } from "../dom.js";
 import { list } from "../lists.js";
-import { SEARCH, buttons, pageOf, some } from "../rows.js";
+import { SEARCH, buttons, pageOf } from "../rows.js";
 
 const key = ({ user }) => user;
 const rolesOf = (person) => [...new Set([person.role, ...person.certifications, ...person.token_roles])].filter(Boolean);
@@ -39,7 +39,7 @@ const listed = (heading, items) => h("div", h("strong", heading), h("ul", items.
 
 function ended({ tokens, sessions, schedules, accounts }, heading) {
   const items = [
-    tokens.length > 0 && some(tokens.length, "token"), sessions > 0 && some(sessions, "browser session"),
+    tokens.length > 0 && plural(tokens.length, "token"), sessions > 0 && plural(sessions, "browser session"),
     ...schedules.map(({ name, id }) => `The schedule ${shown(name ?? id)}`), ...accounts.map((name) => `Their connected ${shown(name)} account`),
     "Any follow-up that their runs have scheduled",
   ];
@@ -49,9 +49,9 @@ function ended({ tokens, sessions, schedules, accounts }, heading) {
 function left({ unfinished_runs: runs, issued_tokens: tokens, approvals_given: approvals }) {
   const links = (ids, page, name) => ids.slice(0, 10).map((id, n) => [n ? ", " : ": ", h("a.mono", { href: link(page, { [name]: id }) }, id.slice(-6))]);
   const items = [
-    runs.length > 0 && [`${some(runs.length, "unfinished run")} of theirs`, links(runs, "runs", "run")],
-    tokens.length > 0 && [`${some(tokens.length, "token")} that they gave to others, and may still hold`, links(tokens, "tokens", "q")],
-    approvals.length > 0 && [`Their approval of ${some(approvals.length, "waiting call")}`, links(approvals, "approval", "id")],
+    runs.length > 0 && [`${plural(runs.length, "unfinished run")} of theirs`, links(runs, "runs", "run")],
+    tokens.length > 0 && [`${plural(tokens.length, "token")} that they gave to others, and may still hold`, links(tokens, "tokens", "q")],
+    approvals.length > 0 && [`Their approval of ${plural(approvals.length, "waiting call")}`, links(approvals, "approval", "id")],
   ].filter(Boolean);
   return items.length > 0 && listed("This stays, for you to look at:", items);
 }

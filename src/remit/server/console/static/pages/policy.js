@@ -1,6 +1,5 @@
 import { action, confirmed } from "../actions.js";
-import { errorLine, fill, h, link, select, shown, table, when } from "../dom.js";
-import { some } from "../rows.js";
+import { errorLine, fill, h, link, plural, select, shown, table, when } from "../dom.js";
 import { keyed, live } from "../updates.js";
 
 const EXAMPLE = '@id("large") @ask("over $1,000")\nforbid(principal, action == Action::"pay", resource)\nwhen { context.args.cents > 100000 };';
@@ -86,7 +85,7 @@ function conflict({ by, version, text }, catchUp) {
 
 function summary({ runs, decisions, changed }) {
   if (!decisions) return "There are no past calls to try it on.";
-  return `It would have changed ${changed || "none"} of ${some(decisions, "decision")} in ${some(runs, "run")}.`;
+  return `It would have changed ${changed || "none"} of ${plural(decisions, "decision")} in ${plural(runs, "run")}.`;
 }
 
 const unknownTools = ({ unknown_tools: names }) => names.length > 0 &&

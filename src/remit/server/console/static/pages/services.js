@@ -1,6 +1,6 @@
 import { action } from "../actions.js";
 import { field, formDialog } from "../dialogs.js";
-import { badge, empty, errorLine, facts, fill, h, link, shown, stat, usd, when, words } from "../dom.js";
+import { badge, empty, errorLine, facts, fill, h, link, shortId, shown, stat, usd, when, words } from "../dom.js";
 import { schemaForm } from "../forms.js";
 import { list, setQuery } from "../lists.js";
 import { labelOf, plain } from "../problems.js";
@@ -31,7 +31,7 @@ async function section(api, service, query) {
     list({
       read: (params) => api.get(`${path}/calls?${params}`), key: ({ run }) => run, prefix: `${service.name}_calls_`, size: 20, every: 3000,
       filters: [{ name: "q", label: "Search the calls" }], columns: ["Call", "Status", "By", "Trigger", "Queued"], none: ["No calls yet", "Open a job above to call it."],
-      row: (call) => [h("a", place(call), call.job, h("span.mono", ` …${call.id.slice(-6)}`)), [badge(call.status), call.attempt > 1 && h("span.muted.small", ` attempt ${call.attempt}`)],
+      row: (call) => [h("a", place(call), call.job, " ", shortId(call.id)), [badge(call.status), call.attempt > 1 && h("span.muted.small", ` attempt ${call.attempt}`)],
         h("span.clip", shown(call.user)), call.trigger, when(call.queued_at)],
     }),
     service.on_failure && document.querySelector("[href='/console/admin']") && paymentList(api, service),
@@ -88,7 +88,7 @@ async function readCall(api, id) {
 function callView({ id, status, run, queued_at, output, failure, artifacts = [] }) {
   const download = ({ name }) => h("a", { href: `/v1/job-calls/${id}/artifacts/${encodeURIComponent(name)}`, download: name }, shown(name));
   return [
-    h("div.row", badge(status), h("span.muted.small.grow", h("span.mono", `…${id.slice(-6)}`), ` · ${when(queued_at)}`), run && h("a.small", { href: link("runs", { run }) }, "Open its run")),
+    h("div.row", badge(status), h("span.muted.small.grow", shortId(id), ` · ${when(queued_at)}`), run && h("a.small", { href: link("runs", { run }) }, "Open its run")),
     STATES[status] && h("p.muted", STATES[status]), failure && h("p.error.text", shown(plain(failure.message, 400))),
     status === "completed" && valueOf(output), artifacts.length > 0 && h("div.row", artifacts.map(download)),
     output?.constructor === Object && h("details", h("summary.muted.small", "As JSON"), h("pre", shown(output))),

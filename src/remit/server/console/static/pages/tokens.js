@@ -1,7 +1,7 @@
 import { action, confirmed } from "../actions.js";
 import { capField, capIn, capInput, editCap } from "../caps.js";
 import { field, formDialog, namesIn } from "../dialogs.js";
-import { errorLine, fill, h, shown, usd } from "../dom.js";
+import { errorLine, fill, h, shortId, shown, usd } from "../dom.js";
 import { list, setQuery } from "../lists.js";
 import { SEARCH, buttons, pageOf } from "../rows.js";
 
@@ -46,7 +46,7 @@ function row(api, me, token, refresh) {
   const cap = () => editCap(api, `${path}/cap`, `The cap on this token of ${user}`, token).then(refresh);
   const narrowed = Object.keys(SCOPES).some((scope) => !token.scopes.includes(scope));
   return [
-    [h("div.text", user), h("div.muted.small.text", isSession ? "Browser session" : h("span.mono", { title: token.id }, `…${token.id.slice(-6)}`),
+    [h("div.text", user), h("div.muted.small.text", isSession ? "Browser session" : shortId(token.id),
       token.issued_by.length > 0 && ` · from ${shown(token.issued_by.join(", "))}`)],
     h(`span.badge.${TONES[token.status]}`, token.status),
     [shown([token.role, ...token.certifications].join(", ")), narrowed && h("div.muted.small", `Only for ${token.scopes.join(", ") || "nothing"}`)],

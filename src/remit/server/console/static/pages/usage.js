@@ -1,5 +1,5 @@
 import { editCap } from "../caps.js";
-import { count, fill, h, link, select, shown, stat, usd } from "../dom.js";
+import { count, fill, h, link, select, shortId, shown, stat, usd } from "../dom.js";
 import { list } from "../lists.js";
 import { SEARCH, pageOf } from "../rows.js";
 import { live } from "../updates.js";
@@ -37,18 +37,16 @@ export async function show(main, api, query) {
     area, groups));
 }
 
-const shortly = (token) => h("span.mono", { title: token }, `…${token.slice(-6)}`);
-
 function nameOf(by, group) {
   if (by === "run") return h("a.mono.clip", { href: link("runs", { run: group.run }) }, group.run);
   if (by !== "token") return h("span.text", shown(group[by] || "none"));
-  return group.token ? h("span.text", shown(group.owner ?? "A token that is gone"), " ", h("span.muted.small", shortly(group.token))) : "Signed in without a token";
+  return group.token ? h("span.text", shown(group.owner ?? "A token that is gone"), " ", h("span.muted.small", shortId(group.token))) : "Signed in without a token";
 }
 
 function overview(api, usage, isCurrent, refresh) {
   const [isAdmin, manages] = ["cap_usd" in usage, Boolean(document.querySelector("[href='/console/admin']"))];
   const reached = ({ token, owner, cap_usd: cap }) => h("p.card.alarm.text", { role: "status" },
-    h("strong", token ? [`The token `, shortly(token), ` of ${shown(owner)} has reached its cap of ${usd(cap)}. `] : `The monthly cap of ${usd(cap)} is reached. `),
+    h("strong", token ? [`The token `, shortId(token), ` of ${shown(owner)} has reached its cap of ${usd(cap)}. `] : `The monthly cap of ${usd(cap)} is reached. `),
     `${token ? "Its runs" : "Runs"} that could pass the cap are refused, until an admin raises it or the month ends. `,
     token && manages && h("a", { href: link("tokens", { q: token }) }, "Change that cap"));
   return [

@@ -1,9 +1,10 @@
 // A document's card. Its rows stay as the packet changes, so that what is typed in one outlives a correction to another.
 import { action } from "../actions.js";
 import { errorLine, fill, h, rest, shown } from "../dom.js";
+import { artifactUrl } from "../pictures.js";
 import { labelOf } from "../problems.js";
 import { keyed } from "../updates.js";
-import { artifactUrl, findingsOf } from "./viewer.js";
+import { findingsOf } from "./viewer.js";
 
 const PARTICULARS = ["type", "issuer", "recipient", "year", "currency", "status"];
 const STATUSES = { accepted: "Count it", duplicate: "Leave out: a duplicate", ignored: "Leave out: not relevant" };
@@ -11,15 +12,16 @@ const TICKS = { yes: "Ticked", no: "Not ticked" };
 
 export const sentence = (text) => shown(text).replace(/^./, (first) => first.toUpperCase()).replace(/\.?$/, ".");
 
-/** `desk` has `run`, `canEdit`, `boxes`, `select(document, field)`, `view()` and `correct(document, field, value, row)`. */
+/** `desk` has `run`, `canEdit`, `boxes`, `has(document, field)`, `select(document, field)`, `view(document)` and `correct(document, field, value, row)`. */
 export function documentCard(document, packet, questions, desk) {
   const asked = questions.filter((each) => each.documents.includes(document.id));
   const row = (field, data) => keyed(field, { ...data, editable: desk.canEdit }, (first) => fieldRow(document.id, field, first, desk));
-  const amount = ([field, { label, value, status, problem, evidence, crop }]) =>
-    row(field, { label, value, crop, unit: document.currency, open: status !== "accepted" && !isLeftOut(document), note: problem?.text ?? evidence.join("; ") });
-  const detail = ([field, { label, value, status, problem, evidence, crop }]) => {
+  const finding = (field, { label, value, status, problem, evidence, crop }, more) =>
+    row(field, { label, value, crop, open: status !== "accepted" && !isLeftOut(document), note: problem?.text ?? evidence.join("; "), ...more });
+  const amount = ([field, found]) => finding(field, found, { unit: document.currency });
+  const detail = ([field, found]) => {
     const options = desk.boxes[document.type]?.find(({ name }) => name === field)?.tick ? TICKS : undefined;
-    return row(field, { label, value, crop, options, words: true, open: status !== "accepted" && !isLeftOut(document), note: problem?.text ?? evidence.join("; ") });
+    return finding(field, found, { options, words: true });
   };
   const particular = (field) => {
     const own = asked.filter((each) => each.field === field);

@@ -1,5 +1,5 @@
 // A review's questions and totals. A question that is settled keeps its place, so that nothing below it moves.
-import { h, link, shown, table } from "../dom.js";
+import { h, link, plural, shown, table } from "../dom.js";
 import { labelOf } from "../problems.js";
 import { keyed } from "../updates.js";
 import { sentence } from "./documents.js";
@@ -12,8 +12,6 @@ const ANSWERED_BY = {
   currency: "currency",
   recipient: "recipient",
 };
-
-export const plural = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
 
 export class Questions {
   #seen = new Map();

@@ -1,8 +1,7 @@
 // A document's whole page, with the source of the chosen value highlighted. The sandbox drew the picture, with ids masked.
 import { empty, fill, h, shown } from "../dom.js";
+import { artifactUrl } from "../pictures.js";
 import { labelOf } from "../problems.js";
-
-export const artifactUrl = (run, digest) => `/v1/runs/${run}/artifacts/${digest}`;
 
 export const findingsOf = ({ fields, details }) => ({ ...fields, ...details });
 

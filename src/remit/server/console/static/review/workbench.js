@@ -1,13 +1,13 @@
 // One review: its questions, totals and values beside the page that they were read from, and its sign-off.
 import { action, confirmed } from "../actions.js";
-import { badge, errorLine, fill, h, link, shown } from "../dom.js";
+import { badge, errorLine, fill, h, link, plural, shown } from "../dom.js";
 import { setQuery } from "../lists.js";
 import { artifactLink } from "../pictures.js";
 import { plain } from "../problems.js";
 import { keyed, live } from "../updates.js";
 import { documentCard } from "./documents.js";
 import { dropZone } from "./files.js";
-import { Questions, plural, totalTables, totals } from "./questions.js";
+import { Questions, totalTables, totals } from "./questions.js";
 import { Viewer } from "./viewer.js";
 
 const STATUSES = { running: ["busy", "working"], waiting: ["warning", "draft"], completed: ["good", "signed off"] };
