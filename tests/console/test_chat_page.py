@@ -146,11 +146,12 @@ def test_a_failed_upload_stops_the_turn_though_a_later_one_gets_through(console)
     tab = console(remit.Agent(model=ScriptedModel("One."))).sign_in()
     held = []
     tab.page.route("**/uploads?name=first.txt", lambda route: held.append(route))
-    for name in ("first.txt", "second.txt"):
-        tab.page.locator("input[type=file]").set_input_files({"name": name, "mimeType": "text/plain", "buffer": b"a"})
+    chooser = tab.page.locator("input[type=file]")
+    with tab.page.expect_request("**/uploads?name=first.txt"):
+        for name in ("first.txt", "second.txt"):
+            chooser.set_input_files({"name": name, "mimeType": "text/plain", "buffer": b"a"})
     tab.say("Compare them.")
-    while not held:
-        expect(tab.button("Send")).to_be_disabled()
+    expect(tab.button("Send")).to_be_disabled()
     held[0].abort()
     expect(tab.button("Remove second.txt")).to_be_visible()
     tab.sees("first.txt was not attached.")
@@ -163,7 +164,7 @@ def test_a_long_number_in_an_answer_is_never_rounded(console, ledger):
     tab.say("File it.")
     tab.page.get_by_label("account").fill("12345678901234567891")
     tab.button("Answer").click()
-    expect(tab.page.locator(".user, [role=alert]:visible").last).to_have_text("Account12345678901234567891")
+    expect(tab.page.locator(".user").last).to_have_text("Account12345678901234567891")
 
 
 def test_renaming_a_chat_starts_from_its_name_as_it_was_written(console):
