@@ -26,6 +26,23 @@ def test_a_page_arrives_as_text_after_its_redirects_and_each_request_is_recorded
     assert event_types(run.id).count("network.requested") == 2
 
 
+@pytest.mark.parametrize(
+    ("kind", "encoding"),
+    [
+        ("text/html; charset=iso-8859-1", "cp1252"),
+        ("text/html", "cp1252"),
+        ("text/html; charset=iso-8859-1", "utf-8-sig"),
+        ("text/plain; charset=unheard-of", "utf-8"),
+        ("text/plain", "utf-16"),
+        ("application/json", "utf-8"),
+    ],
+)
+def test_a_page_is_decoded_as_a_browser_would(site, kind, encoding):
+    text = "The “café” costs €40."
+    site.pages["GET /"] = 200, {"Content-Type": kind}, text.encode(encoding)
+    assert fetched(site, "/").calls[0].result["content"] == text
+
+
 @pytest.mark.parametrize("scheme", ["http", "https"])
 def test_a_redirect_to_an_unlisted_host_is_not_followed(site, new_site, scheme):
     other = new_site()

@@ -6,6 +6,7 @@ import re
 from typing import Any
 
 import aiohttp
+from w3lib.encoding import html_to_unicode
 from yarl import URL
 
 from remit.core.errors import ExternalError, ToolError
@@ -83,7 +84,9 @@ async def _page(response: aiohttp.ClientResponse, offset: int, context: ToolCont
         if len(body) > MAX_PAGE_BYTES:
             raise ToolError(f"{url} is larger than {MAX_PAGE_BYTES >> 20} MiB, the most that is fetched.")
     readable = kind.startswith("text/") or kind.endswith(("json", "xml", "yaml", "javascript"))
-    text = _decoded(bytes(body), response.charset) if readable or response.status >= 400 else None
+    text = None
+    if readable or response.status >= 400:
+        _, text = html_to_unicode(response.headers.get("Content-Type"), bytes(body))
     if text is not None and "html" in kind:
         text = await in_thread(html_as_text, text, url)
     if response.status >= 400:
@@ -93,13 +96,3 @@ async def _page(response: aiohttp.ClientResponse, offset: int, context: ToolCont
         await context.attach(name, bytes(body))
         text = f"[{len(body):,} bytes of {kind}, kept as the artifact {name}]"
     return {"url": url} | part_of(context.resources.reach.masker.mask(text), offset)
-
-
-def _decoded(body: bytes, charset: str | None) -> str:
-    declared = re.search(rb"<meta[^>]+charset=[\"']?([\w-]+)", body[:2048], re.IGNORECASE)
-    marked = "utf-16" if body[:2] in (b"\xff\xfe", b"\xfe\xff") else None
-    try:
-        text = body.decode(marked or charset or (declared[1].decode() if declared else "utf-8"), errors="replace")
-    except (LookupError, UnicodeError):
-        text = body.decode(errors="replace")
-    return text.removeprefix("\ufeff")
