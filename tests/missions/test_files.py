@@ -13,7 +13,8 @@ def test_a_step_passes_its_declared_files_on_and_keeps_the_rest():
     done = remit.Mission({"steps": steps}, model=model).run()
     first, second, _ = (step["runs"][0] for step in done["steps"])
     assert remit.Runtime().get(second).calls[0].result["stdout"] == "./collect/out/a.csv:1,2\n"
-    assert remit.Sandbox.get(first).exec("cat notes.txt").stdout == "draft\n"
+    with remit.Sandbox.get(first) as box:
+        assert box.exec("cat notes.txt").stdout == "draft\n"
     assert [tool.name for tool in model.requests[-1].tools] == ["ask_user"]
 
 
