@@ -2,11 +2,13 @@
 
 import asyncio
 import itertools
+from unittest import mock
 
 import pytest
 from support import allowing, journal
 
 import remit
+from remit.journal.erasure import Erasure
 from remit.runtime.retries import queue_retry
 from remit.testing import ScriptedModel, call
 
@@ -90,6 +92,67 @@ def test_a_queued_retry_remembers_an_attempt_that_was_erased_meanwhile(ledger):
     remit.Runtime().erase(first.id)
     again = agent.resume(asyncio.run(queue_retry(journal(), second.id, None, None)))
     assert (ledger.paid, again.approvals[0].rule) == ([("acme", 5)], "earlier_attempt")
+
+
+def test_an_erased_retry_leaves_what_its_subagent_did(ledger):
+    agent = ledger.agent(OUTAGE, DELEGATE, PAY, "Paid.", OUTAGE, PAY, "Done.", profile=WITH_PAYER)
+    first = agent.run("Pay acme.")
+    remit.Runtime().erase(agent.retry(first.id).id)
+    again = agent.run("Pay acme.", thread=first.thread)
+    assert (ledger.paid, again.approvals[0].rule) == ([("acme", 5)], "earlier_attempt")
+
+
+def test_an_erasure_that_was_cut_short_leaves_what_the_subagent_did(ledger, monkeypatch):
+    agent = ledger.agent(DELEGATE, PAY, "Paid.", OUTAGE, PAY, "Done.", profile=WITH_PAYER)
+    failed = agent.run("Pay acme.")
+    with monkeypatch.context() as patch, pytest.raises(OSError, match="disk"):
+        patch.setattr(Erasure, "drop_blobs", mock.Mock(side_effect=OSError("The disk has failed.")))
+        remit.Runtime().erase(failed.id)
+    again = agent.retry(failed.id)
+    assert (ledger.paid, again.approvals[0].rule) == ([("acme", 5)], "earlier_attempt")
+
+
+def test_an_erased_attempt_leaves_what_it_was_only_told_of(ledger):
+    steps = [{"id": "a", "prompt": "Pay.", "optional": True}, {"id": "b", "prompt": "Make sure.", "needs": ["a"]}]
+    model = ScriptedModel(PAY, OUTAGE, OUTAGE)
+    remit.Mission({"profile": allowing("pay"), "steps": steps}, tools=[ledger.pay], model=model).run()
+    (told,) = journal().runs.newest(1, kind="agent")
+    remit.Runtime().erase(told.related)
+    again = ledger.agent(PAY, "Done.", profile=allowing("pay")).run("Try again.", thread=told.thread)
+    assert (ledger.paid, again.approvals[0].rule) == ([("acme", 5)], "earlier_attempt")
+
+
+def test_an_erased_attempt_whose_write_was_refused_leaves_nothing():
+    @remit.tool
+    def post() -> str:
+        raise remit.ToolError("Closed.")
+
+    model = ScriptedModel(call("post"), OUTAGE, call("post"), "Done.")
+    agent = remit.Agent(allowing("post"), tools=[post], model=model)
+    remit.Runtime().erase((failed := agent.run("Go.")).id)
+    assert agent.run("Try again.", thread=failed.thread).status == "completed"
+
+
+@pytest.mark.parametrize("erased", [False, True])
+def test_a_child_that_goes_on_with_a_thread_asks_after_its_failed_turn(ledger, erased):
+    payer = ledger.agent(PAY, OUTAGE, PAY, "Done.", profile=allowing("pay"))
+
+    @remit.tool(effect="read", trusted=True)
+    def ask_payer() -> str:
+        return payer.run("Pay.", thread="payer").status
+
+    desk = remit.Agent(tools=[ask_payer], model=ScriptedModel(*[call("ask_payer"), "Done."] * 2))
+    first = desk.run("Go.")
+    if erased:
+        remit.Runtime().erase(first.id)
+    again = desk.run("Go.")
+    assert (ledger.paid, again.approvals[0].rule) == ([("acme", 5)], "earlier_attempt")
+
+
+def test_a_parent_is_told_what_its_failed_childs_own_subagent_did(ledger):
+    child = ledger.agent(DELEGATE, PAY, "Paid.", OUTAGE, profile=WITH_PAYER).as_tool(name="clerk")
+    ledger.agent(call("clerk", prompt="Pay acme."), "Done.", tools=[child]).run("Pay acme.")
+    assert '"to": "acme"' in ledger.told()[0]
 
 
 def test_a_missions_step_is_told_of_a_failed_steps_payment_and_asks(ledger):

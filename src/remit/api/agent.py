@@ -115,7 +115,8 @@ class Agent(Runnable):
             caller = CALLER.get()
             deps = caller.children.config.setup.deps if caller and self._setup.deps is None else None
             try:
-                return answer_of(await self._begin(arguments["prompt"], {"deps": deps}, Observer(), handoff), name)
+                child = await self._begin(arguments["prompt"], {"deps": deps}, Observer(), handoff)
+                return answer_of(context.journal, child, name)
             except RunError as error:
                 raise ToolError(f"The subagent {name} could not run: {error}") from None
 

@@ -13,6 +13,8 @@ Usd = Annotated[Decimal, PlainSerializer(lambda amount: f"{amount:f}", str, when
 # `child_of` is for an agent or a workflow that was run from inside another's tool.
 RelationType = Literal["subagent_of", "child_of", "step_of", "part_of", "case_of", "follow_up_to"]
 DELEGATED: tuple[RelationType, ...] = ("subagent_of", "child_of")
+# A follow-up is a turn in its own right.
+OWNED: tuple[RelationType, ...] = (*DELEGATED, "step_of", "part_of", "case_of")
 
 
 class Frozen(BaseModel):

@@ -35,7 +35,7 @@ class SubagentRunner:
             except RunError as error:
                 raise ToolError(f"The subagent {name} could not run: {error}") from None
         caller.joined.append(child.id)
-        return answer_of(child, name)
+        return answer_of(self._home.journal, child, name)
 
     async def end(self) -> None:
         """No subagent outlives its parent."""

@@ -1,6 +1,6 @@
 """What earlier attempts at a run's work have done, so that none of it is done again unasked."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import takewhile
 
 from remit.core.event_fields import EarlierEffect
@@ -16,16 +16,19 @@ _MOST_LISTED, _MOST_CHARS = 20, 500
 
 
 def earlier_attempts(state: RunState, relatives: Sequence[RunState]) -> list[RunState]:
-    """The turns that failed or were cancelled just before this one, their subagents, and its own that did."""
-    leader = _leader(state, relatives)
-    before = (run for run in reversed(relatives) if run.started.thread == leader.started.thread and run is not leader)
-    turns = {run.id for run in takewhile(lambda run: run.status in _UNFINISHED, before)}
+    """The turns that failed or were cancelled just before this one, their subagents, and its own that did.
 
+    A child may go on with a thread of its own, so that thread's turns count as well as those of the runs above it.
+    """
     known = {run.id: run for run in (*relatives, state)}
+    lineage = _lineage(state, known)
+    turns = {turn.id for run in lineage for turn in _unfinished_before(run, relatives)}
 
     def is_attempt(run: RunState) -> bool:
         *below, top = _lineage(run, known)
-        return top.id in turns or (top is leader and any(each.status in _UNFINISHED for each in below))
+        if any(each.id in turns for each in (*below, top)):
+            return True
+        return top is lineage[-1] and any(each.status in _UNFINISHED for each in below)
 
     return list(filter(is_attempt, relatives))
 
@@ -36,8 +39,11 @@ def inherited_effects(state: RunState, relatives: Sequence[RunState]) -> Sequenc
     return [effect for run in _lineage(state, known) for effect in run.started.earlier_effects]
 
 
-def _leader(state: RunState, relatives: Sequence[RunState]) -> RunState:
-    return state if state.started.caller is None else _lineage(state, {run.id: run for run in relatives})[-1]
+def _unfinished_before(run: RunState, relatives: Sequence[RunState]) -> Iterator[RunState]:
+    thread, turn = run.started.thread, run.started.turn
+    before = [each for each in relatives if each.started.thread == thread and each.started.turn < turn]
+    before.sort(key=lambda each: each.started.turn)
+    return takewhile(lambda each: each.status in _UNFINISHED, reversed(before))
 
 
 def _lineage(run: RunState, known: dict[str, RunState]) -> list[RunState]:

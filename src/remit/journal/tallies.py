@@ -2,6 +2,8 @@
 
 Each call that starts adds a tally, and one that turns out not to have happened adds the opposite. A capped call's
 commit rolls its tenant's new tallies up into totals, so a check reads few rows however long the history is.
+
+A run that is told of an earlier attempt's effects adds a tally of no calls for each tool, which outlasts its erasure.
 """
 
 import json
@@ -132,6 +134,8 @@ def tallies_of(state: RunState, records: Iterable[ev.Record]) -> list[dict[str, 
             name = event.call if isinstance(event, ev.CallFinished) else state.waits[event.wait].opened.call
             if (call := state.calls[name]).status == "failed":
                 rows.append(_row(state, call, -1))
+        elif type(event) is ev.RunStarted:
+            rows += (_told_row(state, effect.tool) for effect in event.earlier_effects)
     return list({row["call"]: row for row in rows}.values())
 
 
@@ -195,12 +199,15 @@ class Tallies(Repository):
         rows = [*others, *(_tally(_row(state, call, 1)) for call in state.calls.values() if counts(call))]
         return {counter: _sum(_within(rows, state, counter, then)) for counter in wanted}
 
-    def outside_tools(self, tenant: str, thread: str, runs: Collection[str]) -> list[str]:
-        """Those with which these runs, or their subagents, have had an effect."""
+    def outside_tools(self, tenant: str, runs: Collection[str]) -> list[str]:
+        """Those with which these runs have had an effect, or were told of one.
+
+        It reads all of the tenant's tallies, since a run's are filed under its root's thread and not its own.
+        """
         column = tallies.c
-        theirs = column.outside, or_(column.run.in_(runs), column.root.in_(runs))
-        query = select(column.tool).filter_by(tenant=tenant, thread=thread).where(*theirs).group_by(column.tool)
-        return self._column(query.having(func.sum(column.calls) > 0))
+        query = select(column.tool).filter_by(tenant=tenant).where(column.outside, column.run.in_(runs))
+        acted, was_told = func.sum(column.calls) > 0, func.min(func.abs(column.calls)) == 0
+        return self._column(query.group_by(column.tool).having(acted | was_told).order_by(column.tool))
 
     def actions_at(self, state: RunState, then: int) -> int:
         with self._database.read() as connection:
@@ -263,11 +270,20 @@ def _tally(row: dict[str, Any]) -> Tally:
     return Tally._make(row[name] for name in Tally._fields)
 
 
+def _place(state: RunState) -> dict[str, Any]:
+    started, root = state.started, state.root
+    return {"tenant": started.tenant, "user": started.user, "run": state.id, "root": root.run, "thread": root.thread}
+
+
+def _told_row(state: RunState, tool: str) -> dict[str, Any]:
+    nothing = {"calls": 0, "amounts": "{}", "destinations": "", "outside": True, "rolled": False}
+    return _place(state) | {"call": f"{state.id} told of {tool}", "tool": tool, "at": state.started_at} | nothing
+
+
 def _row(state: RunState, call: Call, sign: int) -> dict[str, Any]:
     assert call.started is not None
-    started, root, amounts = state.started, state.root, call.started.amounts
-    row = {"tenant": started.tenant, "user": started.user, "run": state.id, "root": root.run, "thread": root.thread}
-    return row | {
+    started, amounts = state.started, call.started.amounts
+    return _place(state) | {
         "call": call.id if sign > 0 else f"{call.id} undone",
         "tool": call.tool,
         "at": call.started_at,

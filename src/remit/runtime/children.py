@@ -17,6 +17,7 @@ from remit.core.threads import stalls
 from remit.core.tool import Labelled
 from remit.core.transitions import ENDED
 from remit.gate.attempts import describe_effects, effects_of
+from remit.journal.journal import Journal
 from remit.journal.log import RunLog
 from remit.runtime.program import RunConfig
 from remit.runtime.relations import children_of, descendants
@@ -151,12 +152,12 @@ class Children:
         return own
 
 
-def answer_of(child: RunState, name: str) -> Labelled:
+def answer_of(journal: Journal, child: RunState, name: str) -> Labelled:
     """A child's outcome as the result of the call that started it. If it waits, so does that call."""
     if child.ended is None or child.status != "completed":
         failure = child.ended and child.ended.failure
         said = f"The subagent {name} {child.status}. {failure.message if failure else ''}".strip()
-        if done := effects_of([child]):
+        if done := effects_of([*descendants(journal, child), child]):
             said += f"\nBefore that it did the following, which must not be repeated: {describe_effects(done)}."
         raise ToolError(said)
     return Labelled(child.ended.output, "untrusted" if child.untrusted else "model", child.confidential)

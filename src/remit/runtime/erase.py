@@ -5,7 +5,7 @@ import time
 from contextlib import suppress
 
 from remit.core.errors import ConflictError, NotFoundError, RemitError
-from remit.core.event_fields import DELEGATED, RelationType
+from remit.core.event_fields import DELEGATED, OWNED
 from remit.core.events import Event, RunErased
 from remit.core.ids import now_ms
 from remit.core.state import RunState
@@ -21,8 +21,6 @@ from remit.workspaces.sync import remove_workspace
 
 _SWEEP_EVERY_SECONDS = 3600
 _DAY_MS = 86_400_000
-# A follow-up is a turn in its own right.
-_OWNED: tuple[RelationType, ...] = (*DELEGATED, "step_of", "part_of", "case_of")
 
 
 def erase(home: Home, run: str, by: str) -> None:
@@ -106,7 +104,7 @@ def _erase_content(home: Home, run: str, by: str) -> None:
     with suppress(ErasedError):
         request(state := journal.state(run))
         _remove_harness_session(home, state)
-    for owned in reversed(journal.runs.related_to(run, *_OWNED)):
+    for owned in reversed(journal.runs.related_to(run, *OWNED)):
         _erase_content(home, owned.id, by)
     # Files go first: a crash then leaves a run that is still due, and not files that nothing points to.
     remove_tree(home.path / "inbox" / run)

@@ -1,16 +1,17 @@
 """A retry is the next turn of its thread. It takes over what the attempts before it have finished."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from remit.core import events as ev
 from remit.core.canonical import digest
 from remit.core.errors import ConflictError, UsageError
-from remit.core.event_fields import EarlierEffect
+from remit.core.event_fields import OWNED, EarlierEffect
 from remit.core.ids import new_id
 from remit.core.state import RunState
 from remit.journal.journal import Journal
 from remit.journal.log import RunLog
+from remit.journal.repository import Row
 from remit.profiles.profile import Profile, amended, remit_fields
 
 
@@ -38,17 +39,24 @@ def retryable(journal: Journal, run: str) -> RunState:
 
 
 def remembered_effects(journal: Journal, tenant: str, thread: str, turn: int) -> tuple[EarlierEffect, ...]:
-    """What the attempts just before this turn were told of. An erased one leaves only the names of its tools."""
-    erased, told = [], list[EarlierEffect]()
+    """What the attempts just before this turn were told of. An erased run leaves only the names of the tools."""
+    erased, told = list[str](), list[EarlierEffect]()
     while turn > 1 and (row := journal.threads.turns(tenant, thread, turn - 1, turn)[0]).status != "completed":
-        if row.erased:
-            erased.append(row.id)
-        else:
+        if not row.erased:
             told += journal.started(row.id).earlier_effects
+        erased += _erased_of(journal, row)
         turn -= 1
-    tools = journal.tallies.outside_tools(tenant, thread, erased) if erased else []
+    tools = journal.tallies.outside_tools(tenant, erased) if erased else []
     told += (EarlierEffect(tool=tool, description=f"{tool}, in an attempt that has been erased") for tool in tools)
     return tuple(dict.fromkeys(told))
+
+
+def _erased_of(journal: Journal, row: Row) -> Iterator[str]:
+    """The run and those that it owns. An erasure that was cut short has taken only some of them."""
+    if row.erased:
+        yield row.id
+    for owned in journal.runs.related_to(row.id, *OWNED):
+        yield from _erased_of(journal, owned)
 
 
 def with_budget(effective: dict[str, Any], budget: Mapping[str, Any] | None) -> dict[str, Any]:
