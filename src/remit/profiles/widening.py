@@ -6,6 +6,9 @@ from fnmatch import fnmatchcase
 from functools import cache, partial
 from typing import Any
 
+from pydantic.alias_generators import to_snake
+
+from remit.core.limits import DEFAULT_LIMITS
 from remit.profiles.difference import Place, changes
 from remit.profiles.format import AgentProfile, Grants, Subagent
 from remit.profiles.permissions import (
@@ -22,7 +25,6 @@ from remit.profiles.profile import Profile, fields_of, in_mode
 _FREEDOM = {"deny": 0.0, "ask": 1.0, "allow": 2.0}
 _BY_EFFECT = 1.5  # With no entry a tool asks or is allowed, and only the tool knows which.
 _GUARDS = ("strict", "traced", "off")
-_SANDBOX_DEFAULTS = {"cpuSeconds": 3600, "memoryMb": 4096, "processes": 1024, "diskMb": 10240, "outputKb": 1024}
 _HARMLESS = {"$schema", "description", "version", "tags", "prompt", "model", "metadata", "resources", "harness"}
 
 
@@ -97,8 +99,8 @@ class _Judge:
                 return bool(set(old) - set(new))
             case ["workspace", "keep" | "retainSeconds"]:
                 return False
-            case ["workspace", limit] if limit in _SANDBOX_DEFAULTS:
-                return bool((new or _SANDBOX_DEFAULTS[limit]) > (old or _SANDBOX_DEFAULTS[limit]))
+            case ["workspace", limit] if default := DEFAULT_LIMITS.get(to_snake(limit)):
+                return bool((new or default) > (old or default))
             case ["budget", _] | ["approvals", "expirySeconds"] | ["memory", "days"]:
                 return old is not None and (new is None or Decimal(new) > Decimal(old))
         return any(each not in old for each in new) if isinstance(new, list) else new not in (None, old)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from remit.core.errors import RunError
+from remit.core.limits import DEFAULT_LIMITS
 from remit.sandbox import cgroups
 from remit.sandbox.backends import Backend
 
@@ -14,11 +15,11 @@ Strength = Literal["hard", "soft", "unenforced"]
 
 @dataclass(frozen=True)
 class Limits:
-    cpu_seconds: int = 3600  # For each process.
-    memory_mb: int = 4096
-    processes: int = 1024  # Threads count too, as they do for the kernel.
-    disk_mb: int = 10240
-    output_kb: int = 1024  # For each stream of each command.
+    cpu_seconds: int = DEFAULT_LIMITS["cpu_seconds"]  # For each process.
+    memory_mb: int = DEFAULT_LIMITS["memory_mb"]
+    processes: int = DEFAULT_LIMITS["processes"]  # Threads count too, as they do for the kernel.
+    disk_mb: int = DEFAULT_LIMITS["disk_mb"]
+    output_kb: int = DEFAULT_LIMITS["output_kb"]  # For each stream of each command.
     hard: Sequence[str] = ()  # The limits for which a watchdog is not enough.
 
     def rlimits(self, backend: Backend) -> dict[str, int]:
