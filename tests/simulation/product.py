@@ -165,6 +165,9 @@ class Program:
 
         def reply(request):
             asked = [message.text for message in request.messages if message.role == "user"]
+            if relayed := re.match(r"relay to (\S+): (.*)", asked[-1]):
+                is_done = request.messages[-1].role == "tool"
+                return "Relayed." if is_done else call("relay", thread=relayed[1], prompt=relayed[2])
             order = re.match(r"(\w+) (\w+): pay (\w+) (\d+) cents(, then fail)?", asked[-1])
             if order is None:
                 return "Hello."
@@ -194,7 +197,12 @@ class Program:
         profile, tools, model = deployed.profile(self.bank), self.tools(deployed), self.model(deployed)
         lax = profile | {"name": "payer", "extensions": {"remit": profile["extensions"]["remit"] | {"policy": None}}}
         payer = remit.Agent(lax, tools=tools, model=model).as_tool()
-        return remit.Agent(profile, tools=[*tools, payer], model=model)
+
+        @remit.tool(effect="read", trusted=True)
+        async def relay(thread: str, prompt: str):
+            return (await agent.arun(prompt, thread=thread)).status
+
+        return (agent := remit.Agent(profile, tools=[*tools, payer, relay], model=model))
 
     @cache  # noqa: B019
     def workflow(self, deployed):
@@ -213,7 +221,9 @@ class Program:
         return settle
 
     def mission(self, deployed, job):
-        steps = [{"id": "pay", "prompt": order_of(job), "retries": 1, "retrySeconds": 0}]
+        """Where its payment's step is bound to fail, another tries to make up for it."""
+        steps = [{"id": "pay", "prompt": order_of(job), "retries": 1, "retrySeconds": 0, "optional": job["fails"]}]
+        steps += [{"id": "again", "prompt": order_of(job), "needs": ["pay"]}] * job["fails"]
         plan = {"steps": steps, "profile": deployed.profile(self.bank)}
         return remit.Mission(plan, tools=self.tools(deployed), model=self.model(deployed), new_id=lambda: job["name"])
 
@@ -374,6 +384,25 @@ class Program:
             self._driver(deployed, job).retry(run)
         elif run == [each["id"] for each in self._listed(job["tenant"]) if each["thread"] == job["name"]][-1]:
             asyncio.run(self.guarded_loop(deployed, job))
+
+    def retry_by_console(self, deployed, job, run):
+        """The retry is queued, and the server takes it up."""
+        answer = self.lasting_server(deployed).post(f"/v1/runs/{run}/retry", json={}, headers={"Tenant": job["tenant"]})
+        if answer.is_client_error:
+            raise remit.UsageError(answer.text)
+        assert answer.is_success, answer.text
+        self._wait_for_drivers(job["tenant"])
+
+    def ask_again(self, deployed, job, thread):
+        self.agent(deployed).run(order_of(job), thread=thread, user="ana", tenant=job["tenant"])
+
+    def relay(self, deployed, job, threads):
+        """Another conversation's tool goes on with the thread, so that its next turn is a child."""
+        own, theirs = threads
+        self.agent(deployed).run(f"relay to {theirs}: {order_of(job)}", thread=own, user="ana", tenant=job["tenant"])
+
+    def give_up(self, run):
+        self.runtime.cancel(run, by="bo")
 
     def _driver(self, deployed, job):
         if job["engine"] == "mission":

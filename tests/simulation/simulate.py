@@ -17,11 +17,12 @@ from pathlib import Path
 
 import product
 from bank import FAULTS, Bank
-from hypothesis import HealthCheck, Phase, seed, settings
+from hypothesis import HealthCheck, Phase, given, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule, run_state_machine_as_test
 
 ENGINES = ("agent", "subagent", "child", "workflow", "mission", "call", "guard", "session", "mail")
+CONVERSING = ("agent", "subagent", "child")
 ENDED = ("completed", "failed", "cancelled")
 SCENARIOS_A_HOME = 20  # Erasing rewrites the whole database.
 PATIENCE_SECONDS = 120
@@ -46,6 +47,14 @@ jobs = st.fixed_dictionaries(
 )
 choices = st.integers(0, 11)
 ways = st.sampled_from(["command", "console"])
+attempt = st.fixed_dictionaries(
+    {
+        "way": st.sampled_from(["ask_again", "retry_by_console", "retry", "relay"]),
+        "erases": st.sampled_from([None, -2, -1]),  # Which of the thread's turns, beforehand.
+        "approves": st.booleans(),
+    }
+)
+attempts = st.lists(attempt, min_size=2, max_size=4)
 
 
 class World:
@@ -72,8 +81,8 @@ class World:
         """Returns "ok" or "refused" with the answer, or "killed"."""
         if self._process is None:
             (self._requests, requests), (self._interruptions, interruptions) = (self._processes.Pipe() for _ in "12")
-            given = (str(self.folder / "home"), self.bank.url, requests, interruptions)
-            self._process = self._processes.Process(target=product.main, args=given)
+            parts = (str(self.folder / "home"), self.bank.url, requests, interruptions)
+            self._process = self._processes.Process(target=product.main, args=parts)
             self._process.start()
             requests.close()
             interruptions.close()
@@ -112,6 +121,7 @@ class Scenario(RuleBasedStateMachine):
         super().__init__()
         self.world, self.bank, self.tenant = world, world.bank, world.new_tenant()
         self.jobs, self.runs, self.erased, self.with_files = {}, [], set(), set()
+        self.adopted = {}  # By thread, the job of one that is not named after it.
         self.warned = {}  # By the memo of each approved call: the reason that its approver read.
         self.checked, self.sound, self.greeted = 0, False, False
         self.approved = {}  # By memo, the roles that have approved since the last edit.
@@ -132,7 +142,7 @@ class Scenario(RuleBasedStateMachine):
         job = job | {"engine": "page"} if self.deployed.transport == "page" else job  # No other engine has its tool.
         job = self.jobs[name] = job | {"name": name, "tenant": self.tenant}
         self.world.seen.update([job["engine"], self.deployed.transport])
-        self.with_files |= {name} if job["engine"] in ("agent", "subagent", "child") else set()
+        self.with_files |= {name} if job["engine"] in CONVERSING else set()
         self.drive("start", job, armed, [str(self.world.folder / "invoice.txt")])
 
     # A rule with nothing to act on does nothing. As a precondition, timing could change which rules are drawn.
@@ -174,6 +184,57 @@ class Scenario(RuleBasedStateMachine):
         for run in pick(self.leaders("failed", "cancelled", kinds=("agent", "workflow", "guard")), which):
             self.drive("retry", self.job_of(run), armed, run["id"])
 
+    @precondition(lambda self: self.with_engine(*CONVERSING, "mission"))
+    @rule(which=choices, further=attempts)
+    def keep_trying(self, which, further):
+        """Attempt follows attempt in one thread, and some are erased."""
+        for job in pick(self.with_engine(*CONVERSING, "mission"), which):
+            thread = self.last_step_of(job) if job["engine"] == "mission" else job["name"]
+            for each in further if thread else ():
+                self.follow(thread, **each)
+
+    def last_step_of(self, job):
+        """Its thread, which the agent goes on with once the mission is over."""
+        for mission in self.turns_of(f"mission {job['name']}"):
+            for _ in range(product.TRIES * (mission["status"] == "waiting")):
+                self.go_on_with(mission["thread"], approves=False)
+            self.give_up(mission["thread"])
+        for mission in self.turns_of(f"mission {job['name']}"):
+            for step in [run for run in self.runs if run["id"] in self.owned_by(mission) and run is not mission][-1:]:
+                self.adopted[step["thread"]] = job | {"engine": "agent"}
+                return step["thread"]
+        return None
+
+    def follow(self, thread, way, erases, approves):
+        self.give_up(thread)
+        if not (turns := self.turns_of(thread)) or turns[-1]["status"] == "completed":  # Then it would be new work.
+            return
+        job, last = self.job_of(turns[-1]), turns[-1]["id"]
+        for turn in turns[erases:][:1] if erases else ():
+            self.erase_run(self.owner_of(turn))
+        if way == "relay":
+            self.adopted[own := f"desk{len(self.adopted)}"] = job
+            self.with_files.discard(thread)  # Its last turn may now go with another thread's.
+            self.drive(way, job, [], (own, thread))
+        else:
+            self.drive(way, job, [], thread if way == "ask_again" else last)
+        if approves:
+            self.go_on_with(thread, approves=True)
+
+    def go_on_with(self, thread, approves):
+        for run in [run for run in self.turns_of(thread) if run["status"] == "waiting"]:
+            owned = self.owned_by(run)
+            for place in [n for n, asked in enumerate(self.approvals()) if asked["run"] in owned][:1]:
+                self.decide(place, approves, None)
+            self.drive("resume", self.job_of(run), [], run["id"])
+
+    def give_up(self, thread):
+        for turn in [run for run in self.turns_of(thread) if run["status"] not in ENDED]:
+            owner = self.owner_of(turn)
+            self.do("give_up", (turn if owner["status"] in ENDED else owner)["id"])
+        while doubts := [n for n, (run, _) in enumerate(self.doubts()) if self.is_in(thread, run)]:
+            self.resolve(doubts[0])
+
     @precondition(lambda self: self.with_engine("call", "mail"))
     @rule(which=choices, armed=faults)
     def resend(self, which, armed):
@@ -191,17 +252,20 @@ class Scenario(RuleBasedStateMachine):
     @rule(which=choices)
     def erase(self, which):
         for run in pick([run for run in self.runs if run["status"] in ENDED and not run["erased"]], which):
-            self.erased |= (owned := self.owned_by(run) - self.erased)
-            if self.do("erase", run["id"]) == "refused":
-                self.erased -= owned
-            if all(each["erased"] for each in self.runs if each["thread"] == run["thread"]):
-                self.with_files.discard(run["thread"])
+            self.erase_run(run)
 
-    @precondition(lambda self: self.with_engine("agent", "subagent", "child"))
+    def erase_run(self, run):
+        self.erased |= (owned := self.owned_by(run) - self.erased)
+        if self.do("erase", run["id"]) == "refused":
+            self.erased -= owned
+        if all(each["erased"] for each in self.turns_of(run["thread"])):
+            self.with_files.discard(run["thread"])
+
+    @precondition(lambda self: self.with_engine(*CONVERSING))
     @rule(which=choices)
     def delete_a_chat(self, which):
         """Its user may not erase what somebody has to answer for."""
-        for job in pick(self.with_engine("agent", "subagent", "child"), which):
+        for job in pick(self.with_engine(*CONVERSING), which):
             owned = set().union(*(self.owned_by(run) for run in self.runs if run["thread"] == job["name"]))
             if not any(self.bank.has(call["id"]) for run in self.runs if run["id"] in owned for call in run["calls"]):
                 self.erased |= owned
@@ -243,7 +307,7 @@ class Scenario(RuleBasedStateMachine):
             self.world.seen["resend mail"] += 1
             self.drive("start", job, [], ())
         decisions = itertools.count()
-        for _ in range(24 * product.TRIES):
+        for _ in range(36 * product.TRIES):
             if asked := self.approvals():  # A loop that tries again after each rejection ends only once it has paid.
                 self.decide(0, bool(asked[0]["approved_by"]) or next(decisions) % 3 == 0, None)
             elif self.doubts():
@@ -273,7 +337,7 @@ class Scenario(RuleBasedStateMachine):
     def do(self, method, *arguments):
         self.sound = False
         outcome, answer = self.world.ask(method, *arguments)
-        assert outcome != "refused" or method in ("erase", "retry", "greet", "delete_chat"), answer
+        assert outcome != "refused" or method in ("erase", "retry", "retry_by_console", "greet", "delete_chat"), answer
         assert method != "start" or outcome != "ok" or (answer or {}).get("status", 200) < 500, answer
         self.bank.settle()
         self.world.seen[method] += outcome == "ok"
@@ -287,7 +351,9 @@ class Scenario(RuleBasedStateMachine):
         for number, payment in enumerate(ledger[self.checked :], self.checked):
             if before := [earlier for earlier in ledger[:number] if earlier.job == payment.job]:
                 told = self.warned.get(payment.arguments["memo"], "")
-                assert any(earlier.key in told for earlier in before), f"paid again, on nobody's word: {ledger}"
+                signs = [earlier.key for earlier in before]
+                signs += ["has been erased"] * any(key not in calls for key in signs)
+                assert any(sign in told for sign in signs), f"paid again, on nobody's word: {ledger}"
                 assert payment.key not in [earlier.key for earlier in before], f"one call acted twice: {ledger}"
             mailed = {job["name"] for job in self.with_engine("mail")}  # A mailbox is a user of its own.
             theirs = [each for each in ledger[: number + 1] if (each.job in mailed) == (payment.job in mailed)]
@@ -323,14 +389,43 @@ class Scenario(RuleBasedStateMachine):
         return [run for run in found if not run["erased"] and self.job_of(run)]
 
     def job_of(self, run):
-        """None for a mission's step."""
+        """None for a mission's step, until its thread has been adopted."""
+        if run["thread"] in self.adopted:
+            return self.adopted[run["thread"]]
         name = run["thread"].removeprefix("mission ").rpartition("/session/")[2]
         return self.jobs.get(name) or next((job for job in self.jobs.values() if job.get("thread") == name), None)
+
+    def turns_of(self, thread):
+        return [run for run in self.runs if run["thread"] == thread]
+
+    def is_in(self, thread, run):
+        return any(run in self.owned_by(turn) for turn in self.turns_of(thread))
+
+    def owner_of(self, run):
+        """The run itself, if no other owns it. An owner is older than what it owns."""
+        return next(each for each in self.runs if run["id"] in self.owned_by(each))
 
     def owned_by(self, run):
         steps = [call["result"] for call in run["calls"] if call["tool"] == "start_step"]
         children = [child["id"] for child in run["subagents"]]
+        children += [each["id"] for each in self.runs if each["retry_of"] and each["parent"] == run["id"]]
         return {run["id"]}.union(*(self.owned_by(each) for each in self.runs if each["id"] in (*steps, *children)))
+
+
+def search_attempts(world, number, search):
+    """Only a job that pays and then fails has something to forget, and a free search draws few of those."""
+    served = deployments.filter(lambda each: each.transport != "page")
+
+    @seed(number)
+    @settings(search, max_examples=max(search.max_examples // 4, 1))
+    @given(served, st.sampled_from([*CONVERSING, "mission"]), st.lists(fault, max_size=1), attempts)
+    def pay_and_fail(deployed, engine, armed, further):
+        scenario, job = Scenario(world), {"engine": engine, "to": "ACME", "cents": 250, "fails": True}
+        scenario.deploy(replace(deployed, asks=False, cap=100_000), job, armed)
+        scenario.keep_trying(0, further)
+        scenario.teardown()
+
+    pay_and_fail()
 
 
 def pick(options, number):
@@ -354,6 +449,7 @@ def simulate(scenarios, start):
                     suppress_health_check=list(HealthCheck),
                 )
                 run_state_machine_as_test(seed(number)(lambda: Scenario(world)), settings=search)
+                search_attempts(world, number, search)
         finally:
             world.stop()
 
