@@ -47,14 +47,11 @@ jobs = st.fixed_dictionaries(
 )
 choices = st.integers(0, 11)
 ways = st.sampled_from(["command", "console"])
-attempt = st.fixed_dictionaries(
-    {
-        "way": st.sampled_from(["ask_again", "retry_by_console", "retry", "relay"]),
-        "erases": st.sampled_from([None, -2, -1]),  # Which of the thread's turns, beforehand.
-        "approves": st.booleans(),
-    }
+# How an attempt follows, and how many turns back the one is that is erased first. A retry needs the last turn.
+FOLLOWING = (("ask_again", 0), ("retry_by_console", 2), ("relay", 0), ("retry", 2), ("ask_again", 1), ("relay", 1))
+attempts = st.lists(
+    st.tuples(st.sampled_from(FOLLOWING), st.sampled_from([False, False, False, True])), min_size=3, max_size=4
 )
-attempts = st.lists(attempt, min_size=2, max_size=4)
 
 
 class World:
@@ -190,8 +187,8 @@ class Scenario(RuleBasedStateMachine):
         """Attempt follows attempt in one thread, and some are erased."""
         for job in pick(self.with_engine(*CONVERSING, "mission"), which):
             thread = self.last_step_of(job) if job["engine"] == "mission" else job["name"]
-            for each in further if thread else ():
-                self.follow(thread, **each)
+            for (way, erases), approves in further if thread else ():
+                self.follow(thread, way, erases, approves)
 
     def last_step_of(self, job):
         """Its thread, which the agent goes on with once the mission is over."""
@@ -210,8 +207,8 @@ class Scenario(RuleBasedStateMachine):
         if not (turns := self.turns_of(thread)) or turns[-1]["status"] == "completed":  # Then it would be new work.
             return
         job, last = self.job_of(turns[-1]), turns[-1]["id"]
-        for turn in turns[erases:][:1] if erases else ():
-            self.erase_run(self.owner_of(turn))
+        if 0 < erases <= len(turns):
+            self.erase_run(self.owner_of(turns[-erases]))
         if way == "relay":
             self.adopted[own := f"desk{len(self.adopted)}"] = job
             self.with_files.discard(thread)  # Its last turn may now go with another thread's.
