@@ -83,6 +83,15 @@ def test_a_form_that_nobody_changed_gives_back_exactly_what_it_got(tab):
     assert tab.page.evaluate("(text) => JSON.stringify(schemaForm(null, parsed(text)).read())", given) == given
 
 
+def test_an_argument_may_be_named_constructor(tab):
+    read = "schemaForm({type: 'object', properties: {constructor: {type: 'string'}}}, {constructor: 'Acme'}).read()"
+    assert tab.page.evaluate(f"JSON.stringify({read})") == '{"constructor":"Acme"}'
+
+
+def test_nearly_all_and_nearly_none_are_not_rounded_to_all_and_none(tab):
+    assert tab.page.evaluate("[0, 1 / 300, 0.5, 299 / 300, 1].map(percent)") == ["0%", "1%", "50%", "99%", "100%"]
+
+
 def test_problems_reach_people_in_plain_words(tab):
     expected = {
         "body.monthly_usd: String should match pattern '^[0-9]+$'; body.name: Field required": (

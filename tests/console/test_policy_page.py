@@ -60,6 +60,18 @@ def test_two_admins_lose_neither_policy(console, ledger):
     assert texts() == [THEIRS, f"{THEIRS}\n{CEILING}"]
 
 
+def test_an_earlier_version_replaces_a_draft_only_when_told_to(console, ledger):
+    directives.set_policy(journal(), "one", THEIRS, "bo")
+    page = (tab := console(ledger.agent()).visit("/console/policy")).page
+    page.get_by_label("Rules").fill(CEILING)
+    page.locator("summary", has_text="Version 1").click()
+    for answer, left in (("Go back", CEILING), ("Replace", THEIRS)):
+        tab.button("Put this in the editor").click()
+        page.get_by_role("alertdialog").get_by_role("button", name=answer).click()
+        expect(page.locator("dialog")).to_have_count(0)
+        expect(page.get_by_label("Rules")).to_have_value(left)
+
+
 def test_pasted_curly_quotes_are_found_by_their_line(console, ledger):
     tab = console(ledger.agent()).visit("/console/policy")
     tab.page.get_by_label("Rules").fill('@ask("a “big” one")\nforbid(principal, action == Action::“pay”, resource);')

@@ -51,9 +51,11 @@ export const count = (number) => number.toLocaleString("en-US");
 export const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 export const shortId = (id) => h("span.mono", { title: id }, `…${id.slice(-6)}`);
 
-export function usd(amount) {
+/** Only all shows as 100%, and only none as 0%. */
+export const percent = (share) => `${share > 0 && share < 1 ? Math.min(99, Math.max(1, Math.round(share * 100))) : share * 100}%`;
+
+export function usd(amount, digits = Number(amount) > 0 && Number(amount) < 1 ? 4 : 2) {
   if (amount === null) return "unknown";
-  const digits = Number(amount) > 0 && Number(amount) < 1 ? 4 : 2;
   return Number(amount).toLocaleString("en-US", { style: "currency", currency: "USD", maximumFractionDigits: digits });
 }
 

@@ -4,7 +4,7 @@ import { decimal, fromCents, inCents } from "./numbers.js";
 import { labelOf } from "./problems.js";
 
 const MAX_DEPTH = 8;
-const isObject = (value) => value?.constructor === Object;
+const isObject = (value) => Object.getPrototypeOf(value ?? 0) === Object.prototype;
 let hints = 0;
 
 /**

@@ -1,4 +1,4 @@
-import { badge, facts, fill, h, link, shown, table, usd, when } from "../dom.js";
+import { badge, facts, fill, h, link, percent, shown, table, usd, when } from "../dom.js";
 import { list } from "../lists.js";
 import { plain } from "../problems.js";
 import { live } from "../updates.js";
@@ -12,7 +12,6 @@ const VERDICTS = {
   unmeasured: "The evidence is not whole, so there is no verdict.",
 };
 const PROBLEMS_SHOWN = 20;
-const percent = (share) => `${Math.round(share * 100)}%`;
 const signed = (number, digits) => `${number < 0 ? "−" : "+"}${Math.abs(number).toFixed(digits)}`;
 const points = (share) => signed(share * 100, 0);
 const spread = ({ value, low, high }, form) => `${form(value)} (${form(low)} to ${form(high)})`;

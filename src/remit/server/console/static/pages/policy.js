@@ -27,6 +27,10 @@ export async function show(main, api) {
     edited();
     editor.focus();
   };
+  const restore = async (text) => {
+    const isKept = !draft() || saved.versions.some((each) => each.text?.replaceAll("\r\n", "\n") === draft());
+    if (isKept || (await confirmed({ title: "Replace your draft?", text: "It has not been saved.", button: "Replace" }))) startFrom(text);
+  };
   const replay = action(line, async () => {
     const text = draft();
     const found = await api.post("/v1/policy/replay", { text, runs: Number(depth.value) }).catch((problem) => {
@@ -65,7 +69,7 @@ export async function show(main, api) {
     const newest = policy.versions.at(-1);
     status.textContent = policy.text === null ? "None is in force." : `Version ${policy.version} is in force, from ${shown(newest.by)}.`;
     fill(news, policy.version !== base && conflict(newest, catchUp));
-    return history(policy, startFrom);
+    return history(policy, restore);
   }, { every: 5000 });
   editor.addEventListener("input", edited);
   fill(main, h("div.sheet.stack", h("div.row", h("h1", "Standing policy"), status),
@@ -103,11 +107,11 @@ function replayed(found) {
     rows.length < found.changed && h("p.muted", `These are the newest ${rows.length}.`));
 }
 
-function history({ versions, home }, startFrom) {
+function history({ versions, home }, restore) {
   const version = ({ version, by, at, text, in_force }) => h("details",
     h("summary", `Version ${version}`, h("span.muted", ` · ${text === null ? "ended" : "saved"} by ${shown(by)} on ${when(at)} `), in_force && h("span.badge.good", "in force")),
     text === null ? h("p.muted", "There were no rules.")
-      : h("div.stack", h("pre", shown(text)), h("div", h("button.small", { onclick: () => startFrom(text) }, "Put this in the editor"))));
+      : h("div.stack", h("pre", shown(text)), h("div", h("button.small", { onclick: () => restore(text) }, "Put this in the editor"))));
   return [
     home !== null && h("section.card.stack", h("h2", "The server's policy"), h("p.muted", "It binds every tenant too, and only the operator can change it."), h("pre", shown(home))),
     versions.length > 0 && h("section.card.stack", h("h2", "Versions"), versions.toReversed().map((each) => keyed(each.version, each, version))),

@@ -11,6 +11,8 @@ const ENDED = ["completed", "failed", "cancelled"];
 const STATES = { queued: "It waits for its turn.", running: "It is running.", waiting: "It waits for a person, or for a halt to be lifted.", cancelled: "It was cancelled." };
 const ON_FAILURE = { refund_due: "Refund", credit: "Credit", retry: "Try again" };
 
+const price = (amount) => usd(amount, 6); // What changes hands is not rounded.
+
 export async function show(main, api, query) {
   const services = await api.get("/v1/services");
   const none = empty("No service is hosted here", "A service offers an agent's jobs to other programs. The server's operator adds them.");
@@ -71,7 +73,7 @@ function jobCard(api, service, job, called) {
   const hasFields = job.input.type !== "object" || Object.keys(job.input.properties ?? {}).length > 0;
   fill(pane, h("div.small", facts([["Gives", outline(job.output)], ["Files", job.artifacts.join(", ") || null], ["Called by", job.triggers.join(", ")]])));
   const card = h("details.job", { open: service.jobs.length === 1 },
-    h("summary", h("strong", job.name), job.price_usd && ` · ${usd(job.price_usd)} for a buyer`, h("span.muted", ` · ${shown(job.description)}`)),
+    h("summary", h("strong", job.name), job.price_usd && ` · ${price(job.price_usd)} for a buyer`, h("span.muted", ` · ${shown(job.description)}`)),
     h("div.split.even", h("form.stack", { onsubmit: call, "aria-label": job.name }, hasFields && form.node, picker && field("Files", picker), h("div", h("button.primary", "Call")), line), pane));
   return Object.assign(card, { follow });
 }
@@ -116,14 +118,14 @@ function paymentList(api, { name }) {
     const hash = h("input.mono", { placeholder: "0x…", required: true, autocomplete: "off" });
     const body = [h("p", "Remit sends no money. Send it back yourself first, to:"), h("pre.secret", payer), field("The refund's transaction", hash),
       h("p", "Nothing is then owed on this payment, and any credit on it ends. This cannot be undone.")];
-    await formDialog({ title: `Record a refund of ${usd(amount)}?`, body, button: "Record the refund", danger: true, submit: () => api.post(`${path}/${id}/refund`, { transaction: hash.value.trim() }) });
+    await formDialog({ title: `Record a refund of ${price(amount)}?`, body, button: "Record the refund", danger: true, submit: () => api.post(`${path}/${id}/refund`, { transaction: hash.value.trim() }) });
     await refresh();
   };
   return list({
     read: (params) => api.get(`${path}?${params}`), prefix: `${name}_payments_`, size: 20, none: ["No payments yet", "A buyer's payment appears here."],
     filters: [{ name: "q", label: "Search the payments" }, { name: "status", label: "Status", options: [["", "Any status"], ["refund_due", "Refund due"], ["credit", "Credit"], ["earned", "Earned"], ["refunded", "Refunded"]] }],
     columns: ["Payer", "Payment", "Job", "Amount", "Paid", "Note"], numbers: [3],
-    row: (each, refresh) => [h("span.mono.small.text", each.payer), badge(each.status), each.job, usd(each.usd), when(each.claimed_at),
+    row: (each, refresh) => [h("span.mono.small.text", each.payer), badge(each.status), each.job, price(each.usd), when(each.claimed_at),
       [each.note && h("div.muted.small.text", shown(each.note)), ["refund_due", "credit"].includes(each.status) && buttons(each.payer, { "Mark refunded": refund(each, refresh) })]],
   });
 }
