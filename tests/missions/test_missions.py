@@ -289,6 +289,12 @@ def test_the_commands_drive_a_mission_with_no_worker(shell, server):
     assert shell.json("approve", waiting["waits"][0]["id"])["output"] == {"a": "Done."}
 
 
+def test_the_command_does_not_exit_as_done_while_a_step_waits_for_its_retry(shell, server):
+    unpriced = step("a", usd="1", retries=1, model="openai/m")
+    printed = shell("mission", "run", shell.file("plan.json", {"steps": [unpriced]}), "--id", "m", exit=3)
+    assert printed.stderr.count("remit mission resume") == 1
+
+
 @on_either_database
 def test_missions_over_http_run_as_the_served_agent(ledger):
     from serving import Client, running, token_for

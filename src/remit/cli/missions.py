@@ -132,20 +132,22 @@ def _drive(mission_run: str, as_json: bool) -> NoReturn:
         drive(lambda observer: runs.resume(home, setup, mission_run, observer), LiveView(stream_text=False))
     except (NotPortableError, RunBusyError) as elsewhere:
         say(str(elsewhere), progress=True)
-    status = _show(mission_run, as_json)
+    mission = _show(mission_run, as_json)
+    if mission["stalled"]:  # As when a step waits for its retry. It is not done, and how to go on was just said.
+        raise typer.Exit(3)
     if not as_json and home.journal.runs.find(mission_run).status == "waiting":
         say(f"Unless a worker is running, go on with: remit mission resume {mission_run}", "dim", progress=True)
-    raise typer.Exit(EXIT_STATUS.get(status, 3))
+    raise typer.Exit(EXIT_STATUS.get(mission["status"], 3))
 
 
-def _show(mission_run: str, as_json: bool) -> str:
+def _show(mission_run: str, as_json: bool) -> dict[str, Any]:
     from remit.api.runtime import home_of
     from remit.missions.progress import describe_mission
 
     mission = describe_mission(home_of(None).journal, mission_run)
     if as_json:
         print_json(mission)
-        return str(mission["status"])
+        return mission
     rows = (
         [step["id"], step["status"], (step["runs"] or [""])[-1], one_line(_result(step))] for step in mission["steps"]
     )
@@ -158,7 +160,7 @@ def _show(mission_run: str, as_json: bool) -> str:
         say(mission["stalled"], "yellow", progress=True)
     cost = "cost unknown" if mission["cost_usd"] is None else f"${mission['cost_usd']}"
     say(f"{mission['id']} {mission['status']} · {cost}", STATUS_STYLES.get(mission["status"], "dim"), progress=True)
-    return str(mission["status"])
+    return mission
 
 
 def _result(step: dict[str, Any]) -> Any:
