@@ -108,6 +108,20 @@ def test_a_run_goes_on_when_nobody_reads_its_output_any_more(shell, server):
     assert [run["status"] for run in shell.json("runs")] == ["completed"]
 
 
+@pytest.mark.parametrize(
+    ("command", "status"),
+    [("runs", 0), ("runs --csv", 0), ("--version", 0), ("run Ask. --model openai/m --json", 3)],
+)
+def test_a_reader_that_has_left_changes_no_exit_status(shell, server, command, status):
+    remit.Agent(model=remit.testing.ScriptedModel("Hello.")).run("Hi.")
+    server.replies = [calls("ask_user", question="Which?")]
+    reading, writing = os.pipe()
+    os.close(reading)
+    process = shell.start(*command.split(), stdout=writing)
+    os.close(writing)
+    assert "Broken pipe" not in shell.finish(process, exit=status).stderr
+
+
 def test_the_list_of_runs_says_how_to_go_on_with_one_that_crashed(shell, server):
     server.replies = [calls("look")]
     tools = shell.file("tools.py", "import os, remit\n@remit.tool(effect='read')\ndef look() -> None: os._exit(9)")

@@ -35,6 +35,7 @@ from remit.cli import (
     tools,
     watching,
 )
+from remit.cli.output import say
 
 _SECTIONS: dict[str, list[Callable[..., None] | typer.Typer]] = {
     "Get started": [init.init, doctor.doctor, models.app],
@@ -80,7 +81,7 @@ def _print_version(asked: bool) -> None:
     if asked:
         from importlib.metadata import version
 
-        print(f"remit {version('remit')}")
+        say(f"remit {version('remit')}")
         raise typer.Exit
 
 

@@ -7,7 +7,7 @@ import typer
 from typer import Argument, Option
 
 from remit.cli.options import Json
-from remit.cli.output import print_json, print_table, say
+from remit.cli.output import print_json, print_table, say, write
 from remit.cli.profiles import load_profile
 from remit.core.errors import UsageError
 
@@ -29,7 +29,7 @@ def attest(
     from remit.runtime.attestation import evidence_for, judge, parse_nonce
 
     if file is None:
-        print(evidence_for(Home(), parse_nonce(nonce)).model_dump_json())
+        write(evidence_for(Home(), parse_nonce(nonce)).model_dump_json() + "\n")
         return
     try:
         evidence = Evidence.model_validate_json(read_text_file(file, "evidence"))

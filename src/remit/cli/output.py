@@ -6,7 +6,7 @@ import re
 import sys
 from collections.abc import Iterable, Sequence
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TextIO
 
 from remit.core.text import visible
 
@@ -21,8 +21,17 @@ _STATUSES = {
 STATUS_STYLES = {status: style for style, statuses in _STATUSES.items() for status in statuses.split()}
 
 
+def write(text: str, stream: TextIO | None = None) -> None:
+    """Prints text as it is, by default on stdout."""
+    stream = stream or sys.stdout
+    try:
+        print(text, end="", file=stream, flush=True)
+    except BrokenPipeError:  # A reader such as `head` has seen enough. That must not fail the command.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
 def print_json(value: Any) -> None:
-    print(json.dumps(value, indent=2))
+    write(json.dumps(value, indent=2) + "\n")
 
 
 def say(text: str = "", style: str | None = None, *, progress: bool = False, end: str = "\n") -> None:
@@ -31,10 +40,7 @@ def say(text: str = "", style: str | None = None, *, progress: bool = False, end
     if style and stream.isatty():
         console(progress).print(visible(text), style=style, end=end, soft_wrap=True)
     else:
-        try:
-            print(visible(text), end=end, file=stream, flush=True)
-        except BrokenPipeError:  # A reader such as `head` has seen enough. That must not fail the run.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+        write(visible(text) + end, stream)
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]], right: Sequence[str] = ()) -> None:
@@ -51,7 +57,7 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]], right: S
         table.add_row(*(Text(visible(cell), STATUS_STYLES.get(cell, "")) for cell in row))
     with (terminal := console(False)).capture() as drawn:
         terminal.print(table)
-    print(re.sub(" +$", "", drawn.get(), flags=re.MULTILINE), end="", flush=True)  # Padding would wrap in a pager.
+    write(re.sub(" +$", "", drawn.get(), flags=re.MULTILINE))  # Padding would wrap in a pager.
 
 
 def one_line(value: Any, width: int = 100) -> str:

@@ -10,7 +10,7 @@ import typer
 from typer import Argument, Option
 
 from remit.cli.options import AllowHosts, DownloadHosts, Harness, Json, Mounts, SandboxName, Server
-from remit.cli.output import one_line, print_json, print_table, say
+from remit.cli.output import one_line, print_json, print_table, say, write
 from remit.core.errors import UsageError
 from remit.core.text import counted, visible
 
@@ -305,7 +305,7 @@ def _print_patch(patch: str) -> None:
 
     if not sys.stdout.isatty():
         if visible(plain := patch.replace("\r\n", "\n")) == plain:
-            print(patch, end="", flush=True)
+            write(patch)
             return
         patch = inexact(patch, "hidden characters are spelt out; --json has the exact patch")
     for line in patch.split("\n")[:-1]:

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from typer import Option
 
 from remit.cli.options import Json, Metadata
-from remit.cli.output import one_line, print_json, print_table, say
+from remit.cli.output import one_line, print_json, print_table, say, write
 
 Status = Annotated[str | None, Option(help="Only those with this status.")]
 Tenant = Annotated[str | None, Option(metavar="NAME", help="Only this tenant's.")]
@@ -124,4 +124,4 @@ def _print_csv(columns: list[str], rows: list[dict[str, Any]]) -> None:
     from remit.runtime.search import as_csv
 
     text = as_csv(columns, rows)
-    sys.stdout.write(visible(text.replace("\r\n", "\n")) if sys.stdout.isatty() else text)
+    write(visible(text.replace("\r\n", "\n")) if sys.stdout.isatty() else text)
