@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from remit.core.canonical import canonical, check_strict, parse_strict
 from remit.core.redaction import Masker
 from remit.core.results import jsonable
+from remit.core.schemas import alternatives, member_schema
 from remit.core.text import decode_file, visible
 
 
@@ -92,3 +93,13 @@ leaves = st.none() | st.booleans() | st.integers(-(2**53) + 1, 2**53 - 1) | st.f
 @given(st.recursive(leaves, lambda inner: st.lists(inner) | st.dictionaries(texts, inner), max_leaves=6))
 def test_the_quick_canonical_form_is_rfc_8785(value):
     assert canonical(value) == rfc8785.dumps(value)
+
+
+def test_a_recursive_union_has_no_more_alternatives_as_a_value_nests():
+    either = {"anyOf": [{"$ref": "#/$defs/all"}, {"$ref": "#/$defs/any"}]}
+    root = {"$defs": {name: {"properties": {"of": dict(either)}} for name in ("all", "any")}}
+    options, sizes = alternatives(either, root), []
+    for _ in range(8):
+        options = alternatives(member_schema(options, "of"), root)
+        sizes.append(len(options))
+    assert sizes[-1] == sizes[1]

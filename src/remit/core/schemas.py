@@ -22,7 +22,9 @@ def alternatives(schema: Any, root: dict[str, Any], depth: int = 0) -> list[dict
         for part in schema["$ref"].split("/")[1:]:
             target = target.get(part, {}) if isinstance(target, dict) else {}
         nested.append(target)
-    return [schema, *(plain for option in nested for plain in alternatives(option, root, depth + 1))]
+    # Each only once, or those of a recursive union would multiply with every level of a value.
+    found = {id(plain): plain for option in nested for plain in alternatives(option, root, depth + 1)}
+    return [schema, *found.values()]
 
 
 def types_of(options: list[dict[str, Any]]) -> set[str]:
