@@ -1,15 +1,21 @@
 """What is judged is what runs."""
 
+from collections.abc import Iterable
+from dataclasses import InitVar, dataclass
 from decimal import Decimal
 from functools import partial
+from typing import Annotated
 
 import pytest
-from pydantic import BaseModel, Field, field_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator
+from pydantic.alias_generators import to_camel
 from support import allowing, forbidding, journal, statuses
+from typing_extensions import TypedDict
 
 import remit
 from remit.api.runtime import home_of
 from remit.testing import ScriptedModel, call
+from remit.tools.signatures import canonical_call
 
 
 def run_with(tool, *replies, profile=None, **options):
@@ -69,6 +75,92 @@ def test_the_approver_sees_the_parsed_call_and_the_record_keeps_the_proposal():
     agent.resume(run.id)
     (proposed,) = (record.event for record in journal().records(run.id) if record.event.type == "call.proposed")
     assert (got, proposed.arguments) == ([("acme", 900)], {"transfer": {"to": " Acme"}})
+
+
+class LineDict(TypedDict):
+    pay_to: str
+    amount_cents: int
+
+
+@dataclass
+class LineData:
+    pay_to: str
+    amount_cents: int = 900
+
+
+def paying(line):
+    """A tool whose model lends its aliases to the plain class inside it."""
+
+    class Batch(BaseModel):
+        model_config = ConfigDict(alias_generator=to_camel)
+        lines: list[line] | None
+
+    @remit.tool(destinations=["bank", "batch.lines.payTo"])
+    def pay(bank: str, batch: Batch) -> None: ...
+
+    return pay
+
+
+def pay_line(**line):
+    return call("pay", bank="first", batch={"lines": [line]})
+
+
+@pytest.mark.parametrize(("line", "given"), [(LineDict, {"amountCents": 900}), (LineData, {})])
+def test_an_aliased_field_of_a_plain_class_counts_toward_a_cap(line, given):
+    cap = forbidding("pay", "context.history.day.pay.sum.batch.lines.amountCents > 1000")
+    run = run_with(paying(line), *[pay_line(payTo="acme", **given)] * 2, profile=cap)
+    assert statuses(run) == ["completed", "denied"]
+
+
+@pytest.mark.parametrize("line", [LineDict, LineData])
+def test_an_aliased_field_of_a_plain_class_is_traced_and_shown_as_an_edit_must_give_it(line):
+    replies = [pay_line(payTo=to, amountCents=1) for to in ("acme", "mallory")]
+    agent = remit.Agent(allowing("pay"), tools=[paying(line)], model=ScriptedModel(*replies, "Done."))
+    (approval,) = agent.run("Pay acme from first.").approvals
+    assert "mallory" in approval.reason
+    assert approval.arguments["batch"] == {"lines": [{"payTo": "mallory", "amountCents": 1}]}
+
+
+def test_a_field_whose_alias_another_framework_hides_stands_as_it_was_written():
+    schema = {"properties": {"line": {"properties": {"amountCents": {"type": "integer"}}}}}
+    judged = canonical_call({"line": {"amount_cents": 900}}, {"line": {"amountCents": 900, "ignored": 1}}, schema)
+    assert judged == {"line": {"amount_cents": 900, "amountCents": 900}}
+
+
+class Address:
+    def __init__(self, text):
+        self.text = text
+
+
+@dataclass
+class Letter:
+    to: InitVar[str]
+
+
+@pytest.mark.parametrize(
+    ("kind", "given", "seen"),
+    [
+        (Letter, {"to": "a"}, {"to": "a"}),
+        (Iterable[Transfer], [{}, {"to": " A"}], [{"to": "house"}, {"to": "a"}]),
+        (Annotated[list[str], AfterValidator(lambda to: [*map(Address, set(to))])], ["a", "a"], ["a", "a"]),
+    ],
+)
+def test_nothing_that_the_tool_gets_is_missing_from_the_call(kind, given, seen):
+    @remit.tool
+    def send(value: kind) -> None: ...
+
+    assert run_with(send, call("send", value=given)).approvals[0].arguments == {"value": seen}
+
+
+def test_an_iterable_is_validated_before_its_tool_starts():
+    got = []
+
+    @remit.tool(trusted=True)
+    def wire(amounts: Iterable[Decimal]) -> None:
+        got.extend(amounts)
+
+    run = run_with(wire, call("wire", amounts=[1, "1e500"]), call("wire", amounts=[2]), profile=allowing("wire"))
+    assert (statuses(run), got) == (["invalid", "completed"], [2])
 
 
 def test_a_validator_is_not_applied_twice():

@@ -36,8 +36,8 @@ from remit.runtime.program import Placement, Setup
 from remit.runtime.runs import Observer
 from remit.runtime.setups import inside
 from remit.tools.functions import check_spec
+from remit.tools.json_values import PlainSchema
 from remit.tools.schemas import NAME, parameters
-from remit.tools.signatures import PlainSchema
 from remit.workspaces.specs import absolute_mounts
 
 

@@ -4,50 +4,29 @@ import copy
 import dataclasses
 import functools
 import inspect
-import math
-from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from decimal import Decimal
-from typing import Annotated, Any, ClassVar, Optional, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, Optional, get_args, get_origin, get_type_hints
 
-from pydantic import (
-    AliasChoices,
-    BaseModel,
-    ConfigDict,
-    Field,
-    PydanticUserError,
-    RootModel,
-    TypeAdapter,
-    ValidationError,
-    create_model,
-)
+from pydantic import BaseModel, Field, PydanticUserError, TypeAdapter, ValidationError, create_model
 from pydantic.fields import FieldInfo
-from pydantic.json_schema import GenerateJsonSchema
-from pydantic_core import PydanticSerializationError, to_json, to_jsonable_python
+from pydantic_core import to_json
 
-from remit.core.canonical import canonical
 from remit.core.errors import UsageError
 from remit.core.results import jsonable
-from remit.core.schemas import as_number
 from remit.core.tool import Parsed
 from remit.gate.schemas import Validator
 from remit.tools.annotations import described_in, hint_of, is_context
-
-_ABSENT = object()
-
-
-class PlainSchema(GenerateJsonSchema):
-    """Leaves out the titles that only repeat a field's name."""
-
-    ignored_warning_kinds: ClassVar[set[Any]] = {"skipped-choice", "non-serializable-default"}  # type: ignore[misc]
-
-    def field_title_should_be_set(self, schema: Any) -> bool:
-        return False
-
-
-class _Arguments(BaseModel):
-    model_config = ConfigDict(extra="forbid")
+from remit.tools.json_values import (
+    ABSENT,
+    Arguments,
+    Place,
+    PlainSchema,
+    SchemaWithAliases,
+    as_json,
+    members_of,
+    top_of,
+)
 
 
 class Signature:
@@ -71,7 +50,7 @@ class Signature:
                 else:
                     self.hints[key] = hint
                     fields[f"p{number}"] = _field(parameter, hint, (descriptions or {}).get(key))
-            self._model: type[BaseModel] = create_model("arguments", __base__=_Arguments, **fields)
+            self._model: type[BaseModel] = create_model("arguments", __base__=Arguments, **fields)
             self.schema = self._model.model_json_schema(schema_generator=PlainSchema)
         except (NameError, AttributeError, SyntaxError) as error:
             step = "Remit validates with a parameter's type, so import it outside `if TYPE_CHECKING`."
@@ -87,13 +66,24 @@ class Signature:
         named = {name: value for name, value in values.items() if name not in self._positional}
         return function(*(values[name] for name in self._positional), **named)
 
+    @functools.cached_property
+    def _top(self) -> Place:
+        return top_of(self._model.model_json_schema(schema_generator=SchemaWithAliases))
+
     def parse(self, arguments: dict[str, Any]) -> Parsed:
         try:
             parsed = self._model.model_validate_json(to_json(arguments))
+            # An `Iterable` is otherwise validated only as the tool reads it.
+            lazy = {name: [*each] for name, each in parsed if name in parsed.model_fields_set and _is_lazy(each)}
         except ValidationError as error:
             raise ValueError(problems_in(error)) from None
-        values = {parameter: getattr(parsed, field) for parameter, field in self._fields.items()}
-        return Parsed(_as_json(parsed, arguments), values)
+        given = dict(parsed) | {name: iter(items) for name, items in lazy.items()}
+        values = {parameter: given[field] for parameter, field in self._fields.items()}
+        return Parsed(as_json(parsed.model_copy(update=lazy) if lazy else parsed, arguments, self._top), values)
+
+
+def _is_lazy(value: Any) -> bool:
+    return type(value).__name__ == "ValidatorIterator"  # pydantic does not export the class.
 
 
 def problems_in(error: ValidationError) -> str:
@@ -144,7 +134,7 @@ def holds_instance(value: Any) -> bool:
 
 def as_arguments(values: Mapping[str, Any]) -> dict[str, Any]:
     """Python values as the JSON that gives them again when it is parsed."""
-    plain = {name: _as_json(each, _ABSENT) if holds_instance(each) else each for name, each in values.items()}
+    plain = {name: as_json(each, ABSENT) if holds_instance(each) else each for name, each in values.items()}
     return dict(jsonable(plain))
 
 
@@ -152,16 +142,16 @@ def canonical_call(values: Mapping[str, Any], written: dict[str, Any], schema: d
     """The values that another framework has parsed for its tool, under the names in that tool's schema."""
     names = schema.get("properties", {})
     unknown = [name for name in values if name not in names]
-    fields = _members(values[unknown[0]]) if len(values) == len(unknown) == 1 else None
+    fields = members_of(values[unknown[0]]) if len(values) == len(unknown) == 1 else None
     if fields is not None and not fields.keys().isdisjoint(names):  # A lone model's fields are the parameters.
-        return dict(_as_json(fields, written))
+        return dict(as_json(fields, written, top_of(schema)))
     aliases = [name for name in names if name not in values]
     if unknown and aliases:
         if len(unknown) != len(aliases):
             raise ValueError(f"the tool reads them under other names than its schema gives: {', '.join(unknown)}")
         renamed = dict(zip(unknown, aliases, strict=True))  # Both are in the order of the parameters.
         values = {renamed.get(name, name): value for name, value in values.items()}
-    return dict(_as_json(values, written))
+    return dict(as_json(values, written, top_of(schema)))
 
 
 def as_annotated(function: Callable[..., Any], arguments: Mapping[str, Any]) -> dict[str, Any]:
@@ -181,57 +171,3 @@ def unbound(function: Callable[..., Any]) -> tuple[Callable[..., Any], "functool
         args, keywords = (*function.args, *args), function.keywords | keywords
         function = function.func
     return function, functools.partial(function, *args, **keywords)
-
-
-def _as_json(value: Any, written: Any) -> Any:
-    """The value itself, under the names in its schema. A model's serializers could hide or change a part of it.
-
-    Where a validator has made an object that the schema does not describe, what was `written` stands for it.
-    """
-    if type(value) in (str, int, bool) or value is None:
-        return value
-    if type(value) is float:
-        return value if math.isfinite(value) or written is not _ABSENT else _ABSENT
-    if isinstance(value, RootModel):
-        return _as_json(value.root, written)
-    if hasattr(value, "get_secret_value"):
-        return _ABSENT if written is _ABSENT else _as_json(value.get_secret_value(), written)
-    if (members := _members(value)) is not None:
-        if written is not _ABSENT and not isinstance(written, dict):
-            return written
-        given = written if isinstance(written, dict) else {}
-        converted = ((key, _as_json(item, given.get(key, _ABSENT))) for key, item in members.items())
-        return {key: item for key, item in converted if item is not _ABSENT}
-    if isinstance(value, list | tuple | deque | set | frozenset):
-        in_step = isinstance(written, list) and len(written) == len(value)
-        items = (_as_json(item, written[place] if in_step else _ABSENT) for place, item in enumerate(value))
-        kept = [item for item in items if item is not _ABSENT]
-        return sorted(kept, key=canonical) if isinstance(value, set | frozenset) else kept
-    if isinstance(value, Decimal):
-        if as_number(str(value)) is None:
-            raise ValueError("a number is too large, too small or not finite")
-        return f"{value:f}"
-    try:
-        return written if isinstance(value, Iterator) else to_jsonable_python(value)
-    except (PydanticSerializationError, UnicodeDecodeError):
-        return written
-
-
-def _members(value: Any) -> dict[str, Any] | None:
-    if isinstance(value, Mapping):
-        return {key if type(key) is str else str(_as_json(key, key)): item for key, item in value.items()}
-    if fields := getattr(type(value), "__pydantic_fields__", None):
-        # A field that was left out differs from one that was set to null, as it does in a PATCH.
-        given = value.model_fields_set if isinstance(value, BaseModel) and not isinstance(value, _Arguments) else fields
-        kept = [name for name in fields if name in given or getattr(value, name) is not None]
-        named = {_schema_name(name, fields[name]): getattr(value, name) for name in kept}
-        return (getattr(value, "model_extra", None) or {}) | named
-    if dataclasses.is_dataclass(value):
-        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    return dict(value.model_extra or {}) if isinstance(value, BaseModel) else None
-
-
-def _schema_name(name: str, field: FieldInfo) -> str:
-    alias = field.validation_alias
-    choices = alias.choices if isinstance(alias, AliasChoices) else [alias]
-    return next((choice for choice in choices if isinstance(choice, str)), name)
