@@ -51,3 +51,17 @@ def test_the_command_reads_a_runs_profile_file_again(shell, server):
     run = shell.json("run", "Go.", "--profile", profile, "--model", "openai/m", exit=3)
     shell.file("p.json", {"permissions": {"bash": "deny"}})
     assert [each["status"] for each in shell.json("approve", run["approvals"][0]["id"])["calls"]] == ["denied"]
+
+
+@pytest.mark.parametrize("now", [{"permissions": {"pay": "deny"}}, {"tools": {"pay": False}}])
+@pytest.mark.parametrize("has_started", [False, True])
+def test_a_subagent_is_held_to_what_the_resumer_says_of_it(ledger, now, has_started):
+    def team(**helper):
+        return allowing("pay") | {"subagents": {"helper": {"description": "Helps.", **helper}}}
+
+    task = call("task", subagent="helper", prompt="Pay.")
+    run = ledger.agent(*[task] * has_started, ASK, profile=team()).run("Go.")
+    run.questions[0].answer("Yes.")
+    run = ledger.agent(*[task] * (not has_started), PAY, "Done.", "Done.", profile=team(**now)).resume(run.id)
+    assert (run.status, ledger.paid) == ("completed", [])
+    assert statuses(remit.Runtime().get(run.summary()["subagents"][0]["id"]))[-1] == "denied"

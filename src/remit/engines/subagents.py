@@ -55,6 +55,9 @@ class SubagentRunner:
         model = subagent.model or (parent.model.route if parent.owns_model else parent.model)
         setup = replace(parent.setup, program=self._program, model=model, judge=None)
         stored = self._log.state.effective | {"profile": profile.to_dict(), "tools": granted}
+        if (current := parent.authority.current) and (now := subagents_of(current.fields).get(name)):
+            rules = for_subagent(current.profile, name, now, granted, budget, plan=plans)
+            stored["held_to"] = self._log.state.effective["held_to"] | {"profile": rules.to_dict()}
         config = RunConfig(self._home, replace(setup, amended=profile), stored)
         if child is None:
             relation = Relation(type="subagent_of", run=self._log.run)
