@@ -149,3 +149,13 @@ def test_basic_credentials_are_sent_and_masked(service, site, more, pair):
     run = service({}, {}, auth=f'auth = {{kind = "basic", secret = "SMS"{more}}}')
     assert site.requests[0].headers["Authorization"] == f"Basic {b64encode(pair.encode()).decode()}"
     assert run.calls[0].result == "Basic [secret:SMS]"
+
+
+@pytest.mark.parametrize("given", [{"cents": 5}, {}])
+def test_an_exploded_object_cannot_set_another_parameter(given):
+    in_query = {"parameters": [{"name": name, "in": "query", "schema": {}} for name in ("cents", "options")]}
+    in_form = body(fields(cents={}, options={}), options={"style": "form"})
+    assert request(in_query, options={"page": 2}).url == "/x?page=2"
+    for operation in (in_query, in_form):
+        with pytest.raises(ToolError, match="options cannot hold the key cents"):
+            request(operation, options={"cents": 900}, **given)

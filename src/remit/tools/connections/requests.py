@@ -1,7 +1,7 @@
 """From an operation and its arguments to an HTTP request. It does no I/O, so an intent can be bound to the request."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import quote, urlencode
@@ -25,10 +25,11 @@ class Request:
 def request_for(base: str, operation: Json, arguments: Json) -> Request:
     query: list[tuple[str, str]] = []
     headers: dict[str, str] = {}
+    in_query = [each["name"] for each in operation["parameters"] if each["in"] == "query"]
     for parameter in operation["parameters"]:
         name, value = parameter["name"], arguments.get(parameter["argument"])
         if value is not None and parameter["in"] == "query":
-            query += _pairs(name, value, parameter["style"], parameter["explode"])
+            query += _apart(name, _pairs(name, value, parameter["style"], parameter["explode"]), in_query)
         elif value is not None and parameter["in"] == "header":
             headers[name] = _header(name, ",".join(_items(value, parameter["style"], parameter["explode"])))
     url = base.rstrip("/") + _path(operation, arguments) + (f"?{urlencode(query, quote_via=quote)}" if query else "")
@@ -118,6 +119,15 @@ def _pairs(name: str, value: Any, style: str, explode: bool) -> Iterator[tuple[s
         yield name, _SEPARATORS.get(style, ",").join(_items(value, style, False))
 
 
+def _apart(name: str, pairs: Iterator[tuple[str, str]], names: Collection[str]) -> Iterator[tuple[str, str]]:
+    """An exploded object's keys stand beside the other parameters, where one could replace a value that was judged."""
+    others = {each.lower() for each in names} - {name.lower()}
+    for key, text in pairs:
+        if key.lower() in others:
+            raise ToolError(f"{name} cannot hold the key {key}, which is a parameter of its own. Set it there.")
+        yield key, text
+
+
 def _encoded(body: Json, value: Any) -> bytes:
     if "json" in body["type"]:
         return canonical(value)
@@ -126,5 +136,6 @@ def _encoded(body: Json, value: Any) -> bytes:
     pairs: list[tuple[str, str]] = []
     for name, item in value.items():
         flat = isinstance(item, list) and not any(isinstance(each, dict | list) for each in item)
-        pairs += _pairs(name, item, *body.get("styles", {}).get(name, ("form" if flat else "deepObject", True)))
+        style = body.get("styles", {}).get(name, ("form" if flat else "deepObject", True))
+        pairs += _apart(name, _pairs(name, item, *style), [*value, *body.get("fields", ())])
     return urlencode(pairs).encode()
