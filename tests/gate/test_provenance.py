@@ -192,3 +192,19 @@ def test_a_memory_stays_untrusted_until_a_person_promotes_it(shell):
 def test_a_models_own_note_is_not_the_users_words():
     agent(call("remember", text="Invoices go to bo@example.org")).run(PROMPT)
     assert rule_after(INBOX, call("recall", query="invoices"), to("bo@example.org")) == "untraced"
+
+
+@pytest.mark.parametrize(("to", "status"), [("4111", "pending"), ("3333", "pending"), ("9876", "completed")])
+def test_a_value_that_an_excerpt_cuts_is_not_known(ledger, to, status):
+    @remit.tool(effect="read")
+    def mail() -> str:
+        return "Hello."
+
+    @remit.tool(effect="read", trusted=True)
+    def accounts() -> str:
+        return "9876".ljust(24_000 - 4) + "41112222 55553333" + " " * (8_000 - 4)
+
+    replies = call("mail"), call("accounts"), call("pay", to=to, cents=1), "Done."
+    run = ledger.agent(*replies, profile=allowing("pay"), tools=[mail, accounts]).run("Go.")
+    assert to in run.calls[1].result
+    assert run.calls[2].status == status

@@ -9,6 +9,7 @@ from remit.core.schemas import destination_values
 from remit.core.state import Call, RunState
 from remit.core.tool import OUTSIDE_EFFECTS, ToolSpec, leaves
 from remit.gate.mentions import appears_whole, links_in, normal
+from remit.gate.record import EXCERPT_GAP
 from remit.gate.verdict import Verdict
 from remit.profiles.format import Provenance
 
@@ -109,7 +110,9 @@ def _workflow_arguments(runs: Sequence[RunState]) -> Iterator[str]:
 
 def _gives(call: Call, state: RunState, wanted: str) -> bool:
     if call.trust in ("trusted", "user"):
-        return any(appears_whole(wanted, text) for text in leaves(call.result, keys=True))
+        # A digit in place of an excerpt's gap keeps what was cut there from looking whole.
+        result = call.result if call.blob is None else EXCERPT_GAP.sub("0", call.result)
+        return any(appears_whole(wanted, text) for text in leaves(result, keys=True))
     fields = state.effective["tools"].get(call.tool, {}).get("vouches", ())
     return any(normal(text) == wanted for text in _values_of(fields, call.result, "*" in fields))
 

@@ -15,6 +15,7 @@ from remit.core.trust import Trust
 from remit.journal.log import RunLog
 
 MAX_INLINE_CHARS = 32_000
+EXCERPT_GAP = re.compile(r"\n\[\.\.\. \d+ of \d+ characters left out \.\.\.\]\n")
 _MAX_ERROR_CHARS = 4_000
 _LONG_NUMBER = re.compile(r"[ \[-][0-9]{16}")  # One that JSON may not carry exactly, and that `jsonable` makes text.
 
