@@ -195,3 +195,14 @@ def test_erasing_one_spelling_of_a_user_makes_no_room_for_another(ledger):
     assert all(pays(ledger, "week", 30, user=user) for user in ["ana", "Ana"] * 10)
     remit.Runtime().erase_user("Ana")
     assert not pays(ledger, "week", user="ana")
+
+
+@pytest.mark.parametrize(("first", "status"), [("", "denied"), ("context.args has cents &&", "completed")])
+@pytest.mark.parametrize("arguments", [{}, {"cents": None}])
+def test_an_amount_that_is_left_out_passes_a_cap_only_if_the_rule_tests_for_it(first, status, arguments):
+    @remit.tool
+    def refund(cents: int | None = None) -> None: ...
+
+    profile = forbidding("refund", f"{first} context.history.day.refund.sum.cents > 10")
+    run = remit.Agent(profile, tools=[refund], model=ScriptedModel(call("refund", **arguments), "Done.")).run("Go.")
+    assert statuses(run) == [status]

@@ -50,10 +50,10 @@ def policy_mistakes(rules: dict[str, Any], granted: Sequence[ToolSpec], known: S
     for name, rule in rules.items():
         if problem := history_mistake(rule) or _without_destination(rule, known):
             mistakes[name] = problem
+        elif "args" not in untyped and (unknown := set(attributes(rule, of="args")) - parameters):
+            mistakes[name] = f"no tool has a parameter named {min(unknown)}"
         elif untyped & set(attributes(rule)):  # Cedar has no type for it. If the rule errors, it still denies.
             continue
-        elif unknown := set(attributes(rule, of="args")) - parameters:
-            mistakes[name] = f"no tool has a parameter named {min(unknown)}"
         elif problem := _first_error(rule, schema):
             mistakes[name] = problem
     return mistakes
@@ -89,7 +89,8 @@ def _type_of(
 ) -> dict[str, Any] | None:
     options = alternatives(schema, root)
     types = types_of(options) - {"null"}
-    if types == {"integer", "number"}:
+    # A `Decimal` is a number or text. Only a rule that compares it with text takes it for a true union.
+    if types == {"integer", "number"} or (types == {"number", "string"} and name not in as_text):
         return _SCALARS["number"]
     if len(types) != 1 or depth > _MAX_DEPTH:
         return None

@@ -81,6 +81,13 @@ def _values_at(value: Any, path: Path) -> Iterator[Any]:
         yield value
 
 
+def _is_left_out(value: Any, path: Path) -> bool:
+    """To many services, no amount means all of it. A list's items are not looked at, since no rule could test them."""
+    if path and isinstance(value, dict):
+        return _is_left_out(value.get(path[0]), path[1:])
+    return value is None
+
+
 def amounts_of(call: Call, spec: ToolSpec) -> dict[str, Decimal]:
     """A negative amount adds nothing, or a model could make room under a cap by proposing one."""
     amounts: dict[str, Decimal] = {}
@@ -131,7 +138,8 @@ def history_for_policy(
         # What the call holds there must all be numbers, and must be what it has added.
         numbers = [as_number(value) for value in values]
         is_counted = ".".join(reading.field) in amounts or not any(each and each > 0 for each in numbers)
-        if reading.field and None not in numbers and is_counted:
+        is_given = not (is_proposed and _is_left_out(proposed.arguments, reading.field))
+        if reading.field and None not in numbers and is_counted and is_given:
             most = max((total.amounts.get(".".join(reading.field), Decimal(0)) for total in totals), default=Decimal(0))
             _place(node["sum"], reading.field, _as_cedar(most, reading.kind))
     return tree
