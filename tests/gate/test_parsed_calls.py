@@ -7,7 +7,7 @@ from functools import partial
 from typing import Annotated
 
 import pytest
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator
+from pydantic import AfterValidator, AliasChoices, AliasPath, BaseModel, ConfigDict, Field, SecretStr, field_validator
 from pydantic.alias_generators import to_camel
 from support import allowing, forbidding, journal, statuses
 from typing_extensions import TypedDict
@@ -262,3 +262,61 @@ def test_a_method_is_a_tool_of_its_instance_with_its_companions():
     assert run_with(Till("one").pay, call("pay", cents=5), profile=allowing("pay")).calls[0].result == "one paid 5"
     with pytest.raises(remit.UsageError, match="from an instance"):
         remit.Agent(tools=[Till.pay])
+
+
+@pytest.mark.parametrize(
+    ("condition", "mistake"),
+    [
+        ("context.args.amount == 500", "not compatible"),
+        ("context.args.amount > 100", "expected Long"),
+        ('context.args has ammount && context.args.amount.greaterThan(decimal("1.0"))', "ammount"),
+        ('context.args has nite && context.args.note == "x"', "nite"),
+    ],
+)
+def test_a_slip_in_a_rule_about_a_decimal_or_a_union_is_found_at_load(condition, mistake):
+    def wire(amount: Decimal, note: int | str) -> None: ...
+
+    with pytest.raises(remit.UsageError, match=mistake):
+        run_with(remit.tool(wire), profile=forbidding("wire", condition))
+
+
+def test_a_number_that_may_be_a_word_can_be_compared_with_it():
+    def wire(amount: float | str) -> None: ...
+
+    profile = forbidding("wire", 'context.args.amount == "all"')
+    run = run_with(remit.tool(wire), call("wire", amount="all"), call("wire", amount=1), profile=profile)
+    assert statuses(run) == ["denied", "completed"]
+
+
+class AliasTurnedOff(BaseModel, validate_by_alias=False, validate_by_name=True):
+    cents: int = Field(alias="other")
+
+
+class AliasAsPath(BaseModel):
+    amount: int = Field(validation_alias=AliasChoices(AliasPath("cents"), "other"))
+
+
+@pytest.mark.parametrize("kind", [AliasTurnedOff, AliasAsPath])
+def test_a_field_is_judged_under_the_name_that_its_schema_shows(kind):
+    def pay(payment: kind) -> None: ...
+
+    run = run_with(remit.tool(pay), call("pay", payment={"cents": 5}))
+    assert run.approvals[0].arguments == {"payment": {"cents": 5}}
+
+
+class Login(BaseModel):
+    password: SecretStr | None = None
+
+
+@pytest.mark.parametrize("given", [{"password": SecretStr("s")}, {"login": Login(password="s")}])
+def test_a_step_refuses_a_secret_that_it_could_not_pass_on(given):
+    @remit.tool(effect="read")
+    def sign_in(password: SecretStr | None = None, login: Login | None = None) -> None: ...
+
+    @remit.workflow(tools=[sign_in])
+    async def job(flow):
+        await flow.step("in", "sign_in", **given)
+
+    run = job.run()
+    assert run.calls == []
+    assert "holds a secret" in run.failure.message

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from decimal import Decimal
 from typing import Any, ClassVar, NamedTuple
 
-from pydantic import AliasChoices, BaseModel, ConfigDict, RootModel
+from pydantic import AliasChoices, AliasPath, BaseModel, ConfigDict, RootModel
 from pydantic.fields import FieldInfo
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import PydanticSerializationError, to_jsonable_python
@@ -89,7 +89,7 @@ def as_json(value: Any, written: Any, place: Place = _NOWHERE) -> Any:
         return as_json(value.root, written, place)
     if hasattr(value, "get_secret_value"):
         return ABSENT if written is ABSENT else as_json(value.get_secret_value(), written, place)
-    if (members := members_of(value)) is not None:
+    if (members := members_of(value, place)) is not None:
         if written is not ABSENT and not isinstance(written, dict):
             return written
         return _as_object(value, members, written if isinstance(written, dict) else {}, place)
@@ -125,21 +125,23 @@ def _as_object(value: Any, members: dict[str, Any], given: dict[str, Any], place
     return {key: item for key, item in converted if item is not ABSENT}
 
 
-def members_of(value: Any) -> dict[str, Any] | None:
+def members_of(value: Any, place: Place = _NOWHERE) -> dict[str, Any] | None:
     if isinstance(value, Mapping):
         return {key if type(key) is str else str(as_json(key, key)): item for key, item in value.items()}
     if fields := getattr(type(value), "__pydantic_fields__", None):
         # A field that was left out differs from one that was set to null, as it does in a PATCH.
         given = value.model_fields_set if isinstance(value, BaseModel) and not isinstance(value, Arguments) else fields
         kept = [name for name in fields if name in given or getattr(value, name) is not None]
-        named = {_schema_name(name, fields[name]): getattr(value, name) for name in kept}
+        named = {_schema_name(name, fields[name], place): getattr(value, name) for name in kept}
         return (getattr(value, "model_extra", None) or {}) | named
     if dataclasses.is_dataclass(value):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     return dict(value.model_extra or {}) if isinstance(value, BaseModel) else None
 
 
-def _schema_name(name: str, field: FieldInfo) -> str:
+def _schema_name(name: str, field: FieldInfo, place: Place) -> str:
     alias = field.validation_alias
     choices = alias.choices if isinstance(alias, AliasChoices) else [alias]
-    return next((choice for choice in choices if isinstance(choice, str)), name)
+    plain = (each.path[0] if isinstance(each, AliasPath) and len(each.path) == 1 else each for each in choices)
+    names = [*(each for each in plain if isinstance(each, str)), name]
+    return next(filter(place.has, names), names[0])  # A model's settings may turn its aliases off.

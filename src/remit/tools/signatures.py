@@ -132,8 +132,21 @@ def holds_instance(value: Any) -> bool:
     return isinstance(value, BaseModel) or dataclasses.is_dataclass(value)
 
 
+def _holds_secret(value: Any) -> bool:
+    """One that is a field's default does not count, since parsing gives it again."""
+    if isinstance(value, BaseModel):
+        value = [getattr(value, name) for name in value.model_fields_set]
+    elif dataclasses.is_dataclass(value):
+        value = [item for each in dataclasses.fields(value) if (item := getattr(value, each.name)) is not each.default]
+    if isinstance(value, Mapping | list | tuple | set):
+        return any(map(_holds_secret, value.values() if isinstance(value, Mapping) else value))
+    return hasattr(value, "get_secret_value")
+
+
 def as_arguments(values: Mapping[str, Any]) -> dict[str, Any]:
     """Python values as the JSON that gives them again when it is parsed."""
+    for name in (name for name, each in values.items() if _holds_secret(each)):
+        raise UsageError(f"The argument {name} holds a secret, and arguments are recorded. Pass it through deps.")
     plain = {name: as_json(each, ABSENT) if holds_instance(each) else each for name, each in values.items()}
     return dict(jsonable(plain))
 
