@@ -1,12 +1,15 @@
+import asyncio
 import time
+from contextlib import suppress
 
 import pytest
 from support import allowing, calls, files_holding, journal, says
 
 import remit
 from remit.api.runtime import home_of
+from remit.journal.log import RunLog
 from remit.runtime.erase import erase_expired
-from remit.testing import call
+from remit.testing import ScriptedModel, call
 from remit.workspaces.cleanup import collect
 
 PRIVATE = "a very private sentence"
@@ -120,3 +123,58 @@ def test_a_threads_files_go_with_its_last_turn(ledger, home):
     assert remit.Runtime().erase(first.id).summary()["other_turns"] == [second.id]
     remit.Runtime().erase(second.id)
     assert files_holding(home, PRIVATE) == []
+
+
+PAY = call("pay", to="acme", cents=5)
+OUTAGE = remit.RunError("model", "unavailable", "The provider is down.")
+WITH_PAYER = allowing("pay") | {"subagents": {"payer": {"description": "Pays.", "prompt": "Pay."}}}
+FAILING = {"itself": [PAY, OUTAGE], "subagent": [call("task", subagent="payer", prompt="Pay."), PAY, "Paid.", OUTAGE]}
+
+
+@pytest.mark.parametrize("payer", FAILING)
+def test_an_erasure_stops_for_a_turn_that_has_begun_meanwhile(ledger, monkeypatch, payer):
+    agent = ledger.agent(
+        *FAILING[payer], call("ask_user", question="Now?"), PAY, "Done.", profile=WITH_PAYER, tools=["ask_user"]
+    )
+    failed, begun = agent.run("Pay acme."), []
+
+    def begin(home, tenant):
+        if not begun:
+            begun.append(agent.run("Try again.", thread=failed.thread))
+        return []
+
+    monkeypatch.setattr("remit.runtime.erase.list_snapshots", begin)
+    with suppress(remit.ConflictError):
+        remit.Runtime().erase(failed.id)
+    begun[0].questions[0].answer("Yes.")
+    again = agent.resume(begun[0].id)
+    assert (ledger.paid, [asked.rule for asked in again.approvals]) == ([("acme", 5)], ["earlier_attempt"])
+
+
+def test_a_turn_is_not_recorded_over_an_attempt_that_was_erased_meanwhile(ledger, monkeypatch):
+    agent = ledger.agent(PAY, OUTAGE, PAY, "Done.", profile=allowing("pay"))
+    failed, create = agent.run("Pay acme."), RunLog.create
+
+    async def erase_first(*given, **more):
+        await asyncio.to_thread(remit.Runtime().erase, failed.id)
+        return await create(*given, **more)
+
+    monkeypatch.setattr(RunLog, "create", erase_first)
+    with pytest.raises(remit.ConflictError, match="just been erased"):
+        agent.run("Try again.", thread=failed.thread)
+    assert agent.run("Try again.", thread=failed.thread).approvals[0].rule == "earlier_attempt"
+
+
+def test_retention_keeps_a_run_until_its_child_is_old_enough_too(ledger, home, monkeypatch):
+    child = ledger.agent(PAY, "Paid.")
+    payer = remit.tool(name="payer")(lambda: child.run("Pay acme.").id)
+    parent = remit.Agent(allowing("payer"), tools=[payer], model=ScriptedModel(call("payer"), "Done.")).run("Go.")
+    wait_days(monkeypatch, 20)
+    child.resume(parent.calls[0].result)  # Its approval has expired, so it asks afresh.
+    remit.Runtime().approvals()[0].approve()
+    child.resume(parent.calls[0].result)
+    (home / "config.toml").write_text("retention_days = 30")
+    wait_days(monkeypatch, 20)
+    assert erase_expired(home_of(remit.Runtime())) == []
+    wait_days(monkeypatch, 20)
+    assert erase_expired(home_of(remit.Runtime())) == [parent.id]

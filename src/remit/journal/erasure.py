@@ -1,9 +1,12 @@
 """Removes a run's content from the tables and the blob store. Its headers and seals stay."""
 
+from collections.abc import Collection
 from functools import partial
 
 from sqlalchemy import Connection, select
 
+from remit.core.errors import ConflictError
+from remit.core.event_fields import DELEGATED
 from remit.core.ids import now_ms
 from remit.journal.blob_refs import BlobOwners, drop_blobs
 from remit.journal.schema import (
@@ -14,6 +17,7 @@ from remit.journal.schema import (
     runs,
     tallies,
     thread_labels,
+    threads,
     totals,
 )
 from remit.journal.tallies import DAY_MS, MONTH_MS
@@ -34,6 +38,7 @@ class Erasure(BlobOwners):
 
 def erase_rows(connection: Connection, run: str, before_seq: int) -> None:
     """Part of the transaction that appends `run.erased`. Without its salt, a commitment reveals nothing."""
+    _require_no_turn_under_way(connection, run)
     earlier = (events.c.run == run) & (events.c.seq < before_seq)
     connection.execute(events.update().where(earlier).values(salt=None, body=None))
     # The idempotency key stays, so that its request cannot act again. A fingerprint is made from content.
@@ -44,6 +49,24 @@ def erase_rows(connection: Connection, run: str, before_seq: int) -> None:
         connection.execute(thread_labels.update().filter_by(tenant=tenant, thread=thread).values(title=None))
     for table in DERIVED_FROM_RUNS:
         connection.execute(table.delete().where(table.c.run == run))
+
+
+def require_kept(kept: Collection[str], connection: Connection) -> bool:
+    """Part of the transaction that starts a turn, which would know nothing of an attempt that has only now gone."""
+    if gone := connection.scalar(select(runs.c.id).where(runs.c.id.in_(kept), runs.c.erased).limit(1)):
+        raise ConflictError(f"{gone} has just been erased. Send this turn again.")
+    return True
+
+
+def _require_no_turn_under_way(connection: Connection, run: str) -> None:
+    """In the run's thread or its parents'. A turn that has begun since the erasure did relies on the run's record."""
+    its_thread = (threads.c.tenant == runs.c.tenant) & (threads.c.id == runs.c.thread)
+    query = select(threads.c.active_run, runs.c.relation, runs.c.related).where(its_thread, runs.c.id == run)
+    active, relation, parent = connection.execute(query).one()
+    if active is not None:
+        raise ConflictError(f"{active} has not ended. Let it finish, or cancel it, and then erase again.")
+    if relation in DELEGATED:
+        _require_no_turn_under_way(connection, parent)
 
 
 def _drop_spent_tallies(connection: Connection) -> None:

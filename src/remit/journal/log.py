@@ -20,6 +20,7 @@ from remit.core.threads import finished, in_thread
 from remit.journal import chain
 from remit.journal.append import Append, StaleError
 from remit.journal.charges import CapReachedError, charge_changes
+from remit.journal.erasure import require_kept
 from remit.journal.journal import Journal, decode_all
 from remit.journal.leases import Lease, LeaseLostError
 from remit.journal.schema import runs
@@ -59,8 +60,8 @@ class RunLog:
         self._clock_offset = _clock_offset()
 
     @classmethod
-    async def create(cls, journal: Journal, run: str, started: ev.RunStarted) -> "RunLog":
-        """Record a new run, with its lease already held."""
+    async def create(cls, journal: Journal, run: str, started: ev.RunStarted, kept: Collection[str] = ()) -> "RunLog":
+        """Record a new run, with its lease already held, unless one of the `kept` runs has been erased meanwhile."""
         journal.keys.require()
         log = cls(journal, run, Lease(run, epoch=1))
         log.masker = journal.masker(started.tenant)
@@ -68,6 +69,8 @@ class RunLog:
         record = ev.Record(1, now_ms(), event)
         log.state = RunState(run, record)
         log._staged.append((record, body))
+        if kept:
+            log._premises.append(partial(require_kept, kept))
         await log.commit()
         assert log.lease is not None
         journal.leases.keep(log.lease)

@@ -12,7 +12,7 @@ from remit.core.state import RunState
 from remit.home.home import Home
 from remit.journal.journal import ErasedError, Journal
 from remit.journal.log import RunLog
-from remit.runtime.relations import thread_of_files
+from remit.runtime.relations import thread_of_files, with_owned
 from remit.sandbox.files import remove_tree
 from remit.sandbox.workspace import Workspace
 from remit.workspaces.registry import find_box
@@ -40,13 +40,16 @@ def erase_expired(home: Home) -> list[str]:
     days = home.settings.retention_days
     if days is None:
         return []
-    erased = []
-    for run in home.journal.runs.expired(int(now_ms() - days * _DAY_MS)):
+    journal, erased = home.journal, []
+    expired = dict.fromkeys(journal.runs.expired(int(now_ms() - days * _DAY_MS)))
+    for run in expired:
+        if not all(row.erased or row.id in expired for row in with_owned(journal, journal.runs.find(run))):
+            continue  # A child may end long after its parent.
         with suppress(ConflictError):
             erase_unscrubbed(home, run, "retention")
             erased.append(run)
     if erased:
-        home.journal.erasure.scrub()
+        journal.erasure.scrub()
     return erased
 
 

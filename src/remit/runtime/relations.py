@@ -1,8 +1,8 @@
 """How related runs find each other in the journal."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
-from remit.core.event_fields import DELEGATED
+from remit.core.event_fields import DELEGATED, OWNED
 from remit.core.events import Event, RunStarted, WaitClosed
 from remit.core.state import RunState
 from remit.journal.journal import Journal
@@ -30,6 +30,13 @@ def callers_of(journal: Journal, run: str) -> list[str]:
     """Its parent, that one's parent, and so on up."""
     row = journal.runs.find(run)
     return [row.related, *callers_of(journal, row.related)] if row.relation in DELEGATED else []
+
+
+def with_owned(journal: Journal, row: Row) -> Iterator[Row]:
+    """The run, and all that are erased with it."""
+    yield row
+    for owned in journal.runs.related_to(row.id, *OWNED):
+        yield from with_owned(journal, owned)
 
 
 def descendants(journal: Journal, state: RunState) -> list[RunState]:
@@ -77,4 +84,5 @@ def _is_led(journal: Journal, row: Row) -> bool:
     if row.relation != "child_of" or row.erased:
         return bool(row.relation == "subagent_of")
     call = journal.state(row.related).open_calls.get(row.idempotency_key)
-    return call is not None and call.started is not None and call.started.effect == "read"
+    is_awaited = call is not None and call.started is not None and call.started.effect == "read"
+    return is_awaited and not journal.started(row.id).traits.attended  # Only its agent can go on with a guarded turn.

@@ -1,18 +1,19 @@
 """A retry is the next turn of its thread. It takes over what the attempts before it have finished."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from remit.core import events as ev
 from remit.core.canonical import digest
 from remit.core.errors import ConflictError, UsageError
-from remit.core.event_fields import OWNED, EarlierEffect
+from remit.core.event_fields import EarlierEffect
 from remit.core.ids import new_id
 from remit.core.state import RunState
 from remit.journal.journal import Journal
 from remit.journal.log import RunLog
 from remit.journal.repository import Row
 from remit.profiles.profile import Profile, amended, remit_fields
+from remit.runtime.relations import with_owned
 
 
 def retryable(journal: Journal, run: str) -> RunState:
@@ -38,25 +39,21 @@ def retryable(journal: Journal, run: str) -> RunState:
     return state
 
 
-def remembered_effects(journal: Journal, tenant: str, thread: str, turn: int) -> tuple[EarlierEffect, ...]:
-    """What the attempts just before this turn were told of. An erased run leaves only the names of the tools."""
-    erased, told = list[str](), list[EarlierEffect]()
+def remembered_effects(journal: Journal, tenant: str, thread: str, turn: int) -> tuple[list[EarlierEffect], list[str]]:
+    """What the attempts just before this turn were told of. An erased run leaves only the names of the tools.
+
+    It also gives the runs that are not erased, whose own effects the turn will read from their records.
+    """
+    rows, told = list[Row](), list[EarlierEffect]()
     while turn > 1 and (row := journal.threads.turns(tenant, thread, turn - 1, turn)[0]).status != "completed":
         if not row.erased:
             told += journal.started(row.id).earlier_effects
-        erased += _erased_of(journal, row)
+        rows += with_owned(journal, row)
         turn -= 1
+    erased = [row.id for row in rows if row.erased]  # An erasure that was cut short has taken only some of them.
     tools = journal.tallies.outside_tools(tenant, erased) if erased else []
     told += (EarlierEffect(tool=tool, description=f"{tool}, in an attempt that has been erased") for tool in tools)
-    return tuple(dict.fromkeys(told))
-
-
-def _erased_of(journal: Journal, row: Row) -> Iterator[str]:
-    """The run and those that it owns. An erasure that was cut short has taken only some of them."""
-    if row.erased:
-        yield row.id
-    for owned in journal.runs.related_to(row.id, *OWNED):
-        yield from _erased_of(journal, owned)
+    return list(dict.fromkeys(told)), [row.id for row in rows if not row.erased]
 
 
 def with_budget(effective: dict[str, Any], budget: Mapping[str, Any] | None) -> dict[str, Any]:
@@ -73,6 +70,7 @@ async def queue_retry(
         raise UsageError(f"{run} was paid for, so its service's `on_failure` decides what follows.")
     if model not in (None, started.launch.model) and remit_fields(Profile(effective["profile"])).subscription:
         raise UsageError(f"{run} uses a subscription, whose token goes to one provider. Retry it with the same model.")
+    remembered, kept = remembered_effects(journal, started.tenant, started.thread, started.turn + 1)
     following = {
         "turn": started.turn + 1,
         "retry_of": run,
@@ -83,7 +81,7 @@ async def queue_retry(
         "attachments": (),
         "history": (),
         "notes": (),
-        "earlier_effects": remembered_effects(journal, started.tenant, started.thread, started.turn + 1),
+        "earlier_effects": tuple(remembered),
         "queued": True,
         "input": started.input if started.traits.input == "arguments" else None,
         "inputs": (),
@@ -94,6 +92,6 @@ async def queue_retry(
     }
     labels = {"untrusted": state.untrusted, "confidential": state.confidential, "restored": state.restored}
     event: ev.RunStarted = started.model_copy(update=following | labels | changes)
-    log = await RunLog.create(journal, new_id("run"), event)
+    log = await RunLog.create(journal, new_id("run"), event, kept)
     await log.close()
     return log.run

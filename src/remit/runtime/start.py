@@ -87,6 +87,9 @@ async def start_run(config: RunConfig, order: Order, *, queued: bool = False) ->
     ancestor = journal.state(forebear) if (forebear := order.retry_of or parent_in(order.relation)) else None
     if ancestor is not None:  # A subagent's prompt was written under its parent's labels.
         earlier.append(ancestor)
+    restored = ancestor is not None and ancestor.restored
+    if order.retry_of and order.relation is not None and order.relation.type == "child_of":
+        earlier.append(ancestor := journal.state(order.relation.run))  # It may not be the last attempt's parent.
     earlier += map(journal.state, order.labels_from)
     account = order.account or (ancestor.started.account if ancestor else None)
     is_subagent = order.relation is not None and order.relation.type == "subagent_of"
@@ -109,7 +112,7 @@ async def start_run(config: RunConfig, order: Order, *, queued: bool = False) ->
         if as_project and order.retry_of is None and (top or order.inputs):
             seen = journal.turns_before(tenant, thread, turn)
             notes = await in_thread(new_notes, config.authority, top, order.inputs, seen)
-        remembered = remembered_effects(journal, tenant, thread, turn)
+        remembered, kept = remembered_effects(journal, tenant, thread, turn)
         started = RunStarted(
             tenant=tenant,
             user=user,
@@ -144,11 +147,11 @@ async def start_run(config: RunConfig, order: Order, *, queued: bool = False) ->
             launch=config.launch(),
             earlier_effects=tuple(dict.fromkeys([*order.earlier_effects, *remembered])),
             simulated=order.simulated or bool(is_subagent and ancestor and ancestor.started.simulated),
-            restored=ancestor is not None and ancestor.restored,
+            restored=restored or (ancestor is not None and ancestor.restored),
             untrusted=bool(order.untrusted or shown or order.history or notes or any(s.untrusted for s in earlier)),
             confidential=any(state.confidential for state in earlier) or bool(notes and workspace.mark.exists()),
         )
-        return await RunLog.create(journal, run, started)
+        return await RunLog.create(journal, run, started, kept)
 
 
 def _check_subscription(effective: dict[str, Any], earlier: Sequence[RunState]) -> None:
