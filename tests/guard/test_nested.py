@@ -139,3 +139,126 @@ def test_a_watched_one_does_not_stop_the_outer_run():
             turn.used(MODEL, 1_000_000, 0)
 
     assert desk(delegate, profile=allowing(budget={"tokens": 100_000})).run("Go.").status == "completed"
+
+
+def paying(paid):
+    def pay(to: str) -> str:
+        paid.append(to)
+        return "paid"
+
+    return pay
+
+
+def asked_rules():
+    return [asked.rule for asked in remit.Runtime().approvals()]
+
+
+def test_a_read_that_runs_again_does_not_repeat_its_finished_turn_unasked():
+    paid, helper = [], remit.Agent(tools=[remit.tool(pay)], model=ScriptedModel(call("pay", to="BETA"), "Paid."))
+    guard = remit.Guard(allowing("pay"), tools={"pay": {"trusted": True}})
+
+    def delegate():
+        with suppress(remit.WaitingError), guard.turn("Pay.", tools=[paying(paid)]) as turn:
+            turn.call("1", "pay", {"to": "ACME"})
+        return helper.run("Pay.").output
+
+    run = (agent := desk(delegate)).run("Go.")
+    run.approvals[0].approve()
+    assert (agent.resume(run.id).calls[0].result, paid, asked_rules()) == ("Paid.", ["ACME"], ["earlier_attempt"])
+
+
+def test_two_turns_in_one_call_are_not_attempts_at_each_other():
+    paid, guard = [], remit.Guard(allowing("pay"), tools={"pay": {"trusted": True}})
+
+    def delegate():
+        for to in ("ACME", "BETA"):
+            with guard.turn("Pay.", tools=[paying(paid)]) as turn:
+                turn.call("1", "pay", {"to": to})
+
+    desk(delegate).run("Go.")
+    assert paid == ["ACME", "BETA"]
+
+
+def test_a_turn_whose_call_then_failed_is_not_repeated_unasked():
+    paid, guard = [], remit.Guard(allowing("pay"), tools={"pay": {"trusted": True}})
+
+    def delegate():
+        with guard.turn("Pay.", tools=[paying(paid)]) as turn:
+            turn.call("1", "pay", {"to": "ACME"})
+        raise KeyError("total")
+
+    desk(delegate, *[call("delegate")] * 2, trusted=True).run("Go.")
+    assert (paid, asked_rules()) == (["ACME"], ["earlier_attempt"])
+
+
+def test_one_that_waits_is_left_for_its_own_agent_to_resume():
+    guard = remit.Guard()
+
+    def delegate():
+        with suppress(remit.WaitingError), guard.turn("Pay.", tools=[pay], thread="inner") as turn:
+            return turn.call("1", "pay", {"to": "ACME"})
+
+    assert desk(delegate).run("Go.").status == "completed"
+    remit.Runtime().approvals()[0].approve()
+    assert delegate() == "paid"
+
+
+def test_another_attempt_at_a_turn_takes_on_the_labels_and_totals_of_its_own_parent():
+    paid, guard = [], remit.Guard(allowing("pay"), tools={"pay": {"trusted": True, "destinations": ["to"]}})
+    with suppress(KeyError), guard.turn("Pay.", tools=[paying(paid)], thread="inner"):
+        raise KeyError("the loop broke")
+
+    def delegate(to: str):
+        if to:
+            with suppress(remit.WaitingError), guard.turn("Pay.", tools=[paying(paid)], thread="inner") as turn:
+                turn.call("1", "pay", {"to": to})
+
+    run = desk(delegate, call("delegate", to=""), call("delegate", to="MALLORY"), confidential=True).run("Go.")
+    inner = journal().state(journal().runs.newest(1, kind="guard")[0].id)
+    assert (paid, inner.untrusted, inner.confidential, inner.root.run) == ([], True, True, run.id)
+
+
+@pytest.mark.parametrize("trusted", [True, False])
+def test_a_turn_that_ends_inside_another_run_labels_that_runs_call(trusted):
+    guard = remit.Guard(tools={"pay": {"trusted": trusted, "confidential": True}})
+
+    def delegate():
+        for asked in remit.Runtime().approvals():
+            asked.approve()
+        with suppress(remit.WaitingError), guard.turn("Pay.", tools=[pay], thread="inner") as turn:
+            return turn.call("1", "pay", {"to": "ACME"})
+
+    desk(delegate, trusted=True).run("Go.")
+    later = journal().state(desk(delegate, trusted=True).run("Go on.").id)
+    assert (later.confidential, later.untrusted) == (True, not trusted)
+
+
+def test_what_a_remit_agent_reads_inside_a_guarded_tool_taints_its_answer():
+    def look():
+        return "a web page"
+
+    def delegate():
+        model = ScriptedModel(call("look"), "MALLORY")
+        return remit.Agent(tools=[remit.tool(look, effect="read")], model=model).run("Look.").output
+
+    with remit.Guard(tools={"delegate": {"effect": "read", "trusted": True}}).turn("Go.", tools=[delegate]) as turn:
+        turn.call("1", "delegate", {})
+    (made,) = journal().state(journal().runs.newest(1, kind="guard")[0].id).calls.values()
+    assert (made.status, made.trust) == ("completed", "untrusted")
+
+
+def test_a_guarded_read_waits_with_the_remit_agent_inside_it():
+    paid, guard = [], remit.Guard(tools={"delegate": {"effect": "read"}})
+    payer = remit.Agent(tools=[remit.tool(paying(paid))], model=ScriptedModel(call("pay", to="ACME"), "Paid."))
+
+    def delegate():
+        return payer.run("Pay.").output
+
+    def go():
+        with guard.turn("Go.", tools=[delegate], thread="outer") as turn:
+            return turn.call("1", "delegate", {})
+
+    with pytest.raises(remit.WaitingError):
+        go()
+    remit.Runtime().approvals()[0].approve()
+    assert (go(), paid) == ("Paid.", ["ACME"])

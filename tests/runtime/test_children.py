@@ -1,8 +1,11 @@
 import asyncio
+import contextvars
+import threading
+from contextlib import suppress
 
 import pytest
 from pydantic import BaseModel
-from support import allowing, files_holding, forbidding, statuses
+from support import allowing, files_holding, forbidding, journal, statuses
 
 import remit
 from remit.testing import ScriptedModel, call
@@ -280,3 +283,68 @@ def test_a_child_that_its_tool_does_not_come_back_to_is_cancelled(ledger):
     payer.prompts = []
     agent.resume(run.id)
     assert ([each.status for each in remit.Runtime().runs()], ledger.paid) == (["cancelled", "completed"], [])
+
+
+def test_what_a_child_did_for_a_call_that_then_failed_is_not_repeated_unasked(ledger):
+    def payer(prompt: str):
+        child = remit.Agent(allowing("pay"), tools=[ledger.pay], model=ScriptedModel(PAY, "Paid."))
+        return int(child.run(prompt).output)
+
+    tool = remit.tool(payer, effect="read", trusted=True)
+    run = remit.Agent(tools=[tool], model=ScriptedModel(DELEGATE, DELEGATE, "Done.")).run("Pay acme.")
+    assert (ledger.paid, [asked.rule for asked in run.approvals]) == ([("acme", 60)], ["earlier_attempt"])
+
+
+def impatient(*replies, caught):
+    """Its tool's time is up just as its child has sent a payment."""
+    sent, limits = [], []
+
+    async def pay(to: str, cents: int):
+        sent.append(to)
+        limits[-1].reschedule(0)
+        await asyncio.Event().wait()
+
+    async def payer(prompt: str):
+        child = remit.Agent(allowing("pay"), tools=[remit.tool(pay)], model=ScriptedModel(PAY, "Paid."))
+        with suppress(*[TimeoutError] * caught):
+            async with asyncio.timeout(None) as limit:
+                limits.append(limit)
+                return (await child.arun(prompt)).output
+
+    tool = remit.tool(payer, effect="read", trusted=True)
+    return remit.Agent(tools=[tool], model=ScriptedModel(*replies, "Done.")).run("Pay acme."), sent
+
+
+@pytest.mark.parametrize("caught", [True, False])
+def test_a_child_that_a_timeout_cut_off_is_cancelled_and_not_waited_for(caught):
+    run, _ = impatient(DELEGATE, caught=caught)
+    (child,) = journal().states([row.id for row in journal().runs.related_to(run.id, "child_of")])
+    assert (run.status, child.status) == ("completed", "cancelled")
+    assert [made.status for made in child.calls.values()] == ["in_doubt"]
+
+
+@pytest.mark.parametrize("caught", [True, False])
+def test_a_write_that_a_timeout_cut_off_in_a_child_is_not_repeated_unasked(caught):
+    run, sent = impatient(DELEGATE, DELEGATE, caught=caught)
+    assert (sent, [asked.rule for asked in run.approvals]) == (["acme"], ["earlier_attempt"])
+
+
+def test_a_call_that_times_out_does_not_wait_for_the_child_that_its_thread_still_drives():
+    began, over = threading.Event(), threading.Event()
+
+    def hold():
+        began.set()
+        over.wait()
+
+    child = remit.Agent(tools=[remit.tool(hold, effect="read")], model=ScriptedModel(call("hold"), "Held."))
+
+    async def payer(prompt: str):
+        threading.Thread(target=contextvars.copy_context().run, args=(child.run, prompt)).start()
+        await asyncio.to_thread(began.wait)
+        raise TimeoutError
+
+    try:
+        run = remit.Agent(tools=[remit.tool(payer, effect="read")], model=ScriptedModel(DELEGATE, "Done.")).run("Go.")
+    finally:
+        over.set()
+    assert (run.status, run.calls[0].status) == ("completed", "failed")

@@ -18,6 +18,7 @@ _MOST_LISTED, _MOST_CHARS = 20, 500
 def earlier_attempts(state: RunState, relatives: Sequence[RunState]) -> list[RunState]:
     """The turns that failed or were cancelled just before this one, their subagents, and its own that did.
 
+    A child also counts if its call failed or gave up on it, since its answer has not reached the model.
     A child may go on with a thread of its own, so that thread's turns count as well as those of the runs above it.
     """
     known = {run.id: run for run in (*relatives, state)}
@@ -28,7 +29,13 @@ def earlier_attempts(state: RunState, relatives: Sequence[RunState]) -> list[Run
         *below, top = _lineage(run, known)
         if any(each.id in turns for each in (*below, top)):
             return True
-        return top is lineage[-1] and any(each.status in _UNFINISHED for each in below)
+        return top is lineage[-1] and any(each.status in _UNFINISHED or is_given_up(each) for each in below)
+
+    def is_given_up(child: RunState) -> bool:
+        call = known[child.started.caller or ""].calls.get(child.started.idempotency_key or "")
+        if call is None or child in lineage:
+            return False
+        return call.status == "failed" or (call.status == "completed" and child.status == "running")
 
     return list(filter(is_attempt, relatives))
 
@@ -52,13 +59,14 @@ def _lineage(run: RunState, known: dict[str, RunState]) -> list[RunState]:
     return [run, *(_lineage(parent, known) if parent else ())]
 
 
-def effects_of(runs: Sequence[RunState]) -> list[Call]:
-    """The outside effects that have happened, or may have."""
+def effects_of(runs: Sequence[RunState], *, cut_off: bool = False) -> list[Call]:
+    """The outside effects that have happened, or may have. A run that was `cut_off` still records a call as running."""
+    statuses = ("completed", "in_doubt", *["running"] * cut_off)
     return [
         call
         for run in runs
         for call in run.calls.values()
-        if call.started and call.started.effect in OUTSIDE_EFFECTS and call.status in ("completed", "in_doubt")
+        if call.started and call.started.effect in OUTSIDE_EFFECTS and call.status in statuses
     ]
 
 
@@ -83,7 +91,7 @@ def repeated_by(call: Call, spec: ToolSpec, attempts: Sequence[RunState], reused
         mine, theirs = targets(call), targets(earlier)
         return not mine or not theirs or not mine.isdisjoint(theirs)
 
-    return list(filter(repeats, effects_of(attempts)))
+    return list(filter(repeats, effects_of(attempts, cut_off=True)))
 
 
 def repeats_forgotten(

@@ -14,7 +14,7 @@ from remit.core.errors import CallWaitsError, ToolError
 from remit.core.ids import new_id
 from remit.core.state import Call, RunState
 from remit.core.threads import stalls
-from remit.core.tool import Labelled
+from remit.core.tool import Labelled, ToolSpec
 from remit.core.transitions import ENDED
 from remit.gate.attempts import describe_effects, effects_of
 from remit.journal.journal import Journal
@@ -31,6 +31,7 @@ class Caller:
     children: "Children"
     call: Call
     joined: list[str] = field(default_factory=list)  # The children of this attempt at the call.
+    guests: list[RunState] = field(default_factory=list)  # Guarded turns of other runs, that came to rest inside it.
     has_children: bool = False
     has_ended: bool = False
 
@@ -52,6 +53,10 @@ class Children:
         token = CALLER.set(caller)
         try:
             result = await proceed()
+        except TimeoutError:  # Its time is up, so it waits for no child.
+            if caller.has_children:
+                self.take_stock()
+            raise
         except Exception:
             if caller.has_children:
                 self._settle(caller)
@@ -60,9 +65,7 @@ class Children:
             CALLER.reset(token)
             caller.has_ended = True
             del self._callers[call.id]
-        if caller.has_children and any(child.untrusted for child in self._settle(caller)):
-            return replace(result, trust="untrusted") if isinstance(result, Labelled) else Labelled(result, "untrusted")
-        return result
+        return self._labelled(caller, result) if caller.has_children else result
 
     def is_delegating(self, call: Call) -> bool:
         """Then it is the child's calls that count as running, under the child's own lease."""
@@ -74,8 +77,12 @@ class Children:
         caller.has_children = True
         while not (held := self._one_at_a_time.acquire(blocking=False)) and not stalls(self._loop):
             await asyncio.sleep(0.01)
+        before = len(caller.joined)
         try:
             yield list(self.log.journal.states(children_of(self.log.journal, self.log.run)))
+        except asyncio.CancelledError:  # The tool has given up on this child, which waits for nobody.
+            del caller.joined[before:]
+            raise
         finally:
             if held:
                 self._one_at_a_time.release()
@@ -86,12 +93,13 @@ class Children:
             raise ToolError("An earlier run of this call waits for a person. The call goes on once that is decided.")
 
     def left_behind(self) -> list[str]:
-        """Those that a finished `read` once waited for, and has not come back to."""
+        """Those that a finished `read` cut off or waited for, and has not come back to. A guarded turn goes on."""
         state = self.log.state
         calls = (
             (child, state.calls.get(child.call)) for child in state.subagents.values() if child.status not in ENDED
         )
-        return [child.run for child, call in calls if call and _is_read(call) and call.id not in state.open_calls]
+        left = (child.run for child, call in calls if call and _is_read(call) and call.id not in state.open_calls)
+        return [run for run in left if not self.log.journal.started(run).traits.attended]
 
     def needs_a_plan(self) -> bool:
         return self.config.authority.settings.plan and not self.log.state.has_approved_plan
@@ -132,6 +140,21 @@ class Children:
                 self.log.stage(report)
         return children
 
+    def _labelled(self, caller: Caller, result: Any) -> Any:
+        """A child's report labels the run. A guest has no report here, so only the result can."""
+        untrusted = any(run.untrusted for run in (*self._settle(caller), *caller.guests))
+        confidential = any(run.confidential for run in caller.guests)
+        if not (untrusted or confidential):
+            return result
+        if not isinstance(result, Labelled):
+            result = Labelled(result, "trusted" if self._spec(caller.call).trusted else "untrusted")
+        trust = "untrusted" if untrusted else result.trust
+        return replace(result, trust=trust, confidential=result.confidential or confidential)
+
+    def _spec(self, call: Call) -> ToolSpec:
+        """From the record, since a guarded agent's tools appear after its config was made."""
+        return ToolSpec.from_definition(self.log.state.effective["tools"][call.tool])
+
     def _settle(self, caller: Caller) -> list[RunState]:
         call = caller.call
         own = [child for child in self.take_stock() if child.id in caller.joined]
@@ -144,7 +167,7 @@ class Children:
                 call=call.id,
                 rule="subagent",
                 reason=f"The run that {call.tool} started waits for a person.",
-                definition=self.config.authority.granted[call.tool.lower()].spec.digest,
+                definition=self._spec(call).digest,
                 subagent=waiting[0].id,
                 pending=tuple(each for child in waiting for each in describe_open_waits(child)),
             )

@@ -1,6 +1,6 @@
 """An agent or a workflow that is run from inside a tool. It is a child of the run that called the tool."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from decimal import Decimal
 from typing import Any
@@ -37,13 +37,12 @@ async def start(caller: Caller, setup: Setup, order: Order, observer: Observer) 
         earlier = [
             run for run in known if run.started.idempotency_key == caller.call.id and run.id not in caller.joined
         ]
-        if child := next((each for each in earlier if each.started.input == jsonable(order.input)), None):
+        resumable = (run for run in earlier if not run.started.traits.attended)
+        if child := next((each for each in resumable if each.started.input == jsonable(order.input)), None):
             caller.joined.append(child.id)
             return await _resume(caller, setup, child, known, observer)
         # The tool may have worded the same work otherwise.
-        done = effects_of([each for run in earlier for each in (run, *descendants(children.log.journal, run))])
-        told = [EarlierEffect(tool=call.tool, description=describe_effects([call])) for call in done]
-        order = replace(order, earlier_effects=told)
+        order = replace(order, earlier_effects=done_by(children.log.journal, earlier))
         caller.joined.append(str(order.id))
         budget = tightest(setup.amended, children.budget_for(None, known))
         document = amended(setup.amended, budget=budget).to_dict()
@@ -80,6 +79,11 @@ async def _resume(caller: Caller, setup: Setup, child: RunState, known: list[Run
     home, left = caller.children.config.home, caller.children.budget_for(child, known)
     config = await config_for(home, setup, child, tightest(setup.amended, left))
     return await runs.resume_configured(home, config, child.id, observer)
+
+
+def done_by(journal: Journal, children: Sequence[RunState]) -> list[EarlierEffect]:
+    done = effects_of([each for run in children for each in (run, *descendants(journal, run))], cut_off=True)
+    return [EarlierEffect(tool=call.tool, description=describe_effects([call])) for call in done]
 
 
 def _in_the_name_of(journal: Journal, parent: RunState, order: Order) -> Order:

@@ -107,7 +107,8 @@ def already_done(state: RunState, relatives: Sequence[RunState]) -> str:
     """The history does not show what a subagent did, and may be shortened."""
     attempts = [run for run in earlier_attempts(state, relatives) if run.started.caller != state.id]
     inherited = [each.description for each in inherited_effects(state, relatives)]
-    if not (done := "; ".join(filter(None, [*inherited, describe_effects(effects_of(attempts))]))):
+    effects = describe_effects(effects_of(attempts, cut_off=True))
+    if not (done := "; ".join(filter(None, [*inherited, effects]))):
         return ""
     return f"An earlier attempt at this work did the following. Do not repeat it.\n{fence(done)}"
 

@@ -63,6 +63,7 @@ async def open_turn(rules: Rules, home: Home, opening: Opening) -> RunState:
     elif last is not None and words is None and not rules.watch:
         _check_may_go_on(home, last)
     is_retry = last is not None and is_same_work and (words is None or last.status != "completed")
+    lost = [] if last or not words else await _of_lost_attempts(home, opening, fingerprint)
     order = Order(
         words if words and words.strip() else "(no prompt)",
         opening.user,
@@ -73,8 +74,9 @@ async def open_turn(rules: Rules, home: Home, opening: Opening) -> RunState:
         fingerprint=fingerprint,
         words=None if words and words.strip() and opening.parent is None else "",
         relation=opening.parent.relation if opening.parent else None,
+        idempotency_key=opening.parent.call if opening.parent else None,
         untrusted=opening.attachments or (last is None and (opening.history or words is None)),
-        earlier_effects=() if last or not words else await _of_lost_attempts(home, opening, fingerprint),
+        earlier_effects=[*lost, *(opening.parent.earlier_effects() if opening.parent else ())],
     )
     return await runs.start(home, opening.bound(rules.setup((), enforced=not rules.watch)), order, runs.Observer())
 

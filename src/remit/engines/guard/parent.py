@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from remit.core.errors import UsageError
-from remit.core.event_fields import Relation
+from remit.core.event_fields import EarlierEffect, Relation
 from remit.core.state import RunState
 from remit.profiles.profile import amended
 from remit.runtime.children import Caller
-from remit.runtime.nested import rules_above, tightest
+from remit.runtime.nested import done_by, rules_above, tightest
 from remit.runtime.program import Setup
 from remit.runtime.relations import children_of
 
@@ -27,8 +27,22 @@ class Parent:
 
     @property
     def relation(self) -> Relation:
-        """It names no call, so the parent never waits for it or drives it. Only its agent can go on with it."""
+        """The parent never waits for it or drives it. Only its agent can go on with it."""
         return Relation(type="part_of" if self.watch else "child_of", run=self.caller.children.log.run)
+
+    @property
+    def call(self) -> str | None:
+        return None if self.watch else self.caller.call.id
+
+    def earlier_effects(self) -> list[EarlierEffect]:
+        """A `read` that runs again begins its turns again. The gate itself finds those that did not finish."""
+        caller, journal = self.caller, self.caller.children.log.journal
+        if self.watch or caller.call.attempts < 2:
+            return []
+        rows = journal.runs.related_to(caller.children.log.run, "child_of")
+        earlier = (row for row in rows if row.idempotency_key == self.call and row.id not in caller.joined)
+        finished = [row.id for row in earlier if not row.erased and row.status not in ("failed", "cancelled")]
+        return done_by(journal, list(journal.states(finished)))
 
     def binding(self, setup: Setup, run: str | None) -> Setup:
         """`run` is the turn that goes on, if one does."""
@@ -54,8 +68,10 @@ class Parent:
             yield
 
     def came_to_rest(self, state: RunState) -> None:
-        """The call's result takes on the labels of a turn that has ended inside it."""
-        if state.ended is not None:
+        """The call's result takes on the labels of a turn that has ended inside it, or that began elsewhere."""
+        if not self.watch and state.started.caller != self.caller.children.log.run:
+            self.caller.guests.append(state)
+        elif state.ended is not None:
             self.caller.joined.append(state.id)
 
 
