@@ -348,3 +348,10 @@ def test_a_call_that_times_out_does_not_wait_for_the_child_that_its_thread_still
     finally:
         over.set()
     assert (run.status, run.calls[0].status) == ("completed", "failed")
+
+
+def test_the_child_of_a_confidential_tool_asks_before_it_writes(ledger):
+    child = ledger.agent(PAY, "Paid.", profile=allowing("pay"))
+    payer = remit.tool(name="payer", effect="read", confidential=True)(lambda prompt: child.run(prompt).output)
+    run = remit.Agent(tools=[payer], model=ScriptedModel(DELEGATE, "Done.")).run("Pay acme.")
+    assert ([each.rule for each in run.approvals], ledger.paid) == (["provenance.confidential"], [])

@@ -91,6 +91,7 @@ async def start_run(config: RunConfig, order: Order, *, queued: bool = False) ->
     if order.retry_of and order.relation is not None and order.relation.type == "child_of":
         earlier.append(ancestor := journal.state(order.relation.run))  # It may not be the last attempt's parent.
     earlier += map(journal.state, order.labels_from)
+    confidential = any(state.confidential for state in earlier) or _in_a_confidential_tool(ancestor, order)
     account = order.account or (ancestor.started.account if ancestor else None)
     is_subagent = order.relation is not None and order.relation.type == "subagent_of"
     effective = config.effective()
@@ -149,9 +150,17 @@ async def start_run(config: RunConfig, order: Order, *, queued: bool = False) ->
             simulated=order.simulated or bool(is_subagent and ancestor and ancestor.started.simulated),
             restored=restored or (ancestor is not None and ancestor.restored),
             untrusted=bool(order.untrusted or shown or order.history or notes or any(s.untrusted for s in earlier)),
-            confidential=any(state.confidential for state in earlier) or bool(notes and workspace.mark.exists()),
+            confidential=confidential or bool(notes and workspace.mark.exists()),
         )
         return await RunLog.create(journal, run, started, kept)
+
+
+def _in_a_confidential_tool(parent: RunState | None, order: Order) -> bool:
+    """What such a tool has read may be in its child's prompt before the parent has any of it."""
+    if parent is None or order.relation is None or order.relation.type != "child_of":
+        return False
+    call = parent.calls.get(order.idempotency_key or "")
+    return call is not None and bool(parent.effective["tools"][call.tool].get("confidential"))
 
 
 def _check_subscription(effective: dict[str, Any], earlier: Sequence[RunState]) -> None:
