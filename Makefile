@@ -4,6 +4,8 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --e
 # The marks of the tests that need real parts.
 FULL := attest or browser or chain or cluster or conformance or containment or crash or frameworks or harness or model or people
 MARK ?= $(FULL)
+# Many tests wait for another process, so three workers keep two cores busy.
+WORKERS ?= 3
 # The retrieval benchmark needs a data set, in DATA.
 ONLY ?= $(filter-out $(if $(DATA),,retrieval),$(basename $(notdir $(wildcard benchmarks/[a-z]*.py))))
 
@@ -15,13 +17,13 @@ demo: .venv/demo-ready
 	@echo "(\`remit\` is $(BIN)/remit, or run: . $(BIN)/activate)"
 
 test: .venv/dev-ready
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 -m "not ($(FULL))"
+	$(BIN)/pytest --numprocesses $(WORKERS) -m "not ($(FULL))"
 
 test-postgresql: .venv/dev-ready
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 -m "not (sqlite or $(FULL))" --postgresql
+	$(BIN)/pytest --numprocesses $(WORKERS) -m "not (sqlite or $(FULL))" --postgresql
 
 test-full: .venv/frameworks-ready
-	$(BIN)/pytest --numprocesses 2 -m "$(MARK)"
+	$(BIN)/pytest --numprocesses $(WORKERS) -m "$(MARK)"
 
 check: .venv/dev-ready
 	$(BIN)/ruff check .
