@@ -17,6 +17,7 @@ import pytest
 import remit
 import remit.cli
 from remit.api.runtime import home_of
+from remit.journal.database import Database
 from remit.testing import ScriptedModel
 
 ROOT = Path(__file__).parent.parent
@@ -203,3 +204,19 @@ def repository(folder, files):
     commit = "git init -q && git add . && git -c user.name=A -c user.email=a@example.com commit -qm First"
     subprocess.run(commit, shell=True, cwd=folder, check=True)
     return folder
+
+
+def around_an_erasure(monkeypatch, before=lambda: None, after=lambda: None):
+    """Once, on each side of the next commit under a tenant's lock, which is how an erasure is recorded."""
+    write = Database.write
+
+    def interposed(database, work, lock="journal"):
+        if "tenant " not in str(lock):
+            return write(database, work, lock)
+        monkeypatch.setattr(Database, "write", write)
+        before()
+        result = write(database, work, lock)
+        after()
+        return result
+
+    monkeypatch.setattr(Database, "write", interposed)

@@ -9,7 +9,7 @@ import pytest
 from obstore.store import S3Store
 from serving import Client, running, token_for
 from sqlalchemy.exc import DBAPIError
-from support import ModelServer, allowing, says, statuses
+from support import ModelServer, allowing, around_an_erasure, says, statuses
 
 import remit
 from remit.app import rates
@@ -86,6 +86,21 @@ def test_a_workspace_follows_its_thread_and_goes_with_an_erasure(machines, ledge
     assert b"cormorant albatross\n" in stored(bucket)
     elsewhere.erase(second.id)
     assert stored(bucket) == []
+
+
+@pytest.mark.parametrize("moment", ["before", "after"])
+def test_a_turn_at_the_moment_of_an_erasure_on_another_machine_keeps_its_files(machines, ledger, monkeypatch, moment):
+    here, there = machines(2)
+
+    def turn(runtime, command, thread=None):
+        agent = ledger.agent(call("bash", command=command), "Done.", tools=["bash"], runtime=runtime)
+        return agent.run("Go.", thread=thread)
+
+    first = turn(here, "echo same >old")
+    around_an_erasure(monkeypatch, **{moment: lambda: turn(there, "echo same >new", first.thread)})
+    here.erase(first.id)
+    found = turn(here, "grep same *", first.thread).calls[0].result["stdout"]
+    assert ("same" in found, "old" in found) == (True, moment == "before")
 
 
 def test_a_chats_file_is_downloaded_from_another_server(machines, ledger):

@@ -1,13 +1,15 @@
 import asyncio
 import time
-from contextlib import suppress
+from unittest import mock
 
 import pytest
-from support import allowing, calls, files_holding, journal, says
+from support import allowing, around_an_erasure, calls, files_holding, journal, says
 
 import remit
 from remit.api.runtime import home_of
+from remit.journal.erasure import Erasure
 from remit.journal.log import RunLog
+from remit.runtime import erase
 from remit.runtime.erase import erase_expired
 from remit.testing import ScriptedModel, call
 from remit.workspaces.cleanup import collect
@@ -138,13 +140,8 @@ def test_an_erasure_stops_for_a_turn_that_has_begun_meanwhile(ledger, monkeypatc
     )
     failed, begun = agent.run("Pay acme."), []
 
-    def begin(home, tenant):
-        if not begun:
-            begun.append(agent.run("Try again.", thread=failed.thread))
-        return []
-
-    monkeypatch.setattr("remit.runtime.erase.list_snapshots", begin)
-    with suppress(remit.ConflictError):
+    around_an_erasure(monkeypatch, before=lambda: begun.append(agent.run("Try again.", thread=failed.thread)))
+    with pytest.raises(remit.ConflictError, match="has not ended"):
         remit.Runtime().erase(failed.id)
     begun[0].questions[0].answer("Yes.")
     again = agent.resume(begun[0].id)
@@ -178,3 +175,76 @@ def test_retention_keeps_a_run_until_its_child_is_old_enough_too(ledger, home, m
     assert erase_expired(home_of(remit.Runtime())) == []
     wait_days(monkeypatch, 20)
     assert erase_expired(home_of(remit.Runtime())) == [parent.id]
+
+
+def test_an_erasure_that_a_new_turn_stops_removes_no_file(ledger, monkeypatch):
+    first, begun = write_report(ledger), []
+    replies = call("ask_user", question="Now?"), call("read", path="report.txt"), "Done."
+    agent = ledger.agent(*replies, profile=allowing("read"), tools=["ask_user"])
+    around_an_erasure(monkeypatch, before=lambda: begun.append(agent.run("Go on.", thread=first.thread)))
+    with pytest.raises(remit.ConflictError, match="has not ended"):
+        remit.Runtime().erase(first.id)
+    begun[0].questions[0].answer("Yes.")
+    assert PRIVATE in agent.resume(begun[0].id).calls[-1].result
+
+
+def test_an_erasure_that_one_child_stops_erases_no_other(ledger):
+    waiting, done = ledger.agent(PAY), ledger.agent("Done.")
+    both = remit.tool(name="both")(lambda: [waiting.run("Pay acme.").id, done.run("Go.").id])
+    parent = remit.Agent(allowing("both"), tools=[both], model=ScriptedModel(call("both"), "Done.")).run("Go.")
+    with pytest.raises(remit.ConflictError, match="has not ended"):
+        remit.Runtime().erase(parent.id)
+    assert not remit.verify(parent.calls[0].result[1]).erased
+
+
+@pytest.mark.parametrize("moment", ["before", "after"])
+def test_a_turn_at_the_moment_of_an_erasure_keeps_its_inputs_and_what_it_made(ledger, shell, monkeypatch, moment):
+    first, given = write_report(ledger), shell.file("in.txt", "given")
+    writer = ledger.agent(call("write", path="made.txt", content="made"), "Done.", profile=allowing("write"))
+    around_an_erasure(monkeypatch, **{moment: lambda: writer.run("Go.", thread=first.thread, inputs=given)})
+    remit.Runtime().erase(first.id)
+    replies = call("read", path="in.txt"), call("read", path="made.txt"), "Done."
+    read = ledger.agent(*replies, profile=allowing("read")).run("Go.", thread=first.thread)
+    assert "given" in read.calls[0].result and "made" in read.calls[1].result
+
+
+def test_a_turn_just_after_an_erasure_finds_none_of_its_files(ledger, home, monkeypatch):
+    first, seen = write_report(ledger), []
+    around_an_erasure(monkeypatch, after=lambda: seen.append(read_back(ledger, first.thread)))
+    remit.Runtime().erase(first.id)
+    assert PRIVATE not in str(seen[0]) and files_holding(home, PRIVATE) == []
+
+
+def test_an_erasure_stops_for_a_retry_that_has_ended_meanwhile(ledger, monkeypatch):
+    agent = ledger.agent(OUTAGE, "Done.")
+    failed = agent.run(PRIVATE)
+    around_an_erasure(monkeypatch, before=lambda: agent.retry(failed.id))
+    with pytest.raises(remit.ConflictError, match="is a retry of"):
+        remit.Runtime().erase(failed.id)
+
+
+@pytest.mark.parametrize("finisher", ["repeat", "sweep"])
+@pytest.mark.parametrize("step", ["remove_tree", "drop_blobs", "scrub"])
+def test_an_erasure_that_is_cut_short_is_finished(ledger, home, monkeypatch, step, finisher):
+    replies = call("write", path="report.txt", content=PRIVATE), call("keep", text=PRIVATE), "Done."
+    run = ledger.agent(*replies, profile=allowing("write"), tools=[keep]).run("Go.")
+    crashing = mock.patch.object(erase if step == "remove_tree" else Erasure, step, side_effect=OSError)
+    with crashing, pytest.raises(OSError):
+        remit.Runtime().erase(run.id)
+    remit.Runtime().erase(run.id) if finisher == "repeat" else erase_expired(home_of(remit.Runtime()))
+    assert (files_holding(home, PRIVATE), journal().erasure.unfinished()) == ([], [])
+
+
+def test_a_crash_before_the_commit_leaves_nothing_that_a_repeat_misses(ledger, home):
+    run, set_aside = write_report(ledger), erase._set_aside_shared
+
+    def crash(*given):
+        set_aside(*given)
+        raise OSError
+
+    with mock.patch.object(erase, "_set_aside_shared", crash), pytest.raises(OSError):
+        remit.Runtime().erase(run.id)
+    later = write_report(ledger, run.thread)
+    for each in (run, later):
+        remit.Runtime().erase(each.id)
+    assert files_holding(home, PRIVATE) == []

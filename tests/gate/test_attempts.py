@@ -108,7 +108,7 @@ def test_an_erasure_that_was_cut_short_leaves_what_the_subagent_did(ledger, monk
     with monkeypatch.context() as patch, pytest.raises(OSError, match="disk"):
         patch.setattr(Erasure, "drop_blobs", mock.Mock(side_effect=OSError("The disk has failed.")))
         remit.Runtime().erase(failed.id)
-    again = agent.retry(failed.id)
+    again = agent.run("Pay acme.", thread=failed.thread)
     assert (ledger.paid, again.approvals[0].rule) == ([("acme", 5)], "earlier_attempt")
 
 

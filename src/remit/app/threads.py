@@ -16,7 +16,7 @@ from remit.gate.attempts import effects_of
 from remit.journal.journal import Journal
 from remit.journal.repository import Row
 from remit.profiles.profile import Profile, fields_of
-from remit.runtime.erase import erase_unscrubbed
+from remit.runtime.erase import erase_unscrubbed, finish_erasures
 from remit.runtime.search import Filters, find_runs
 from remit.runtime.summary import current_summary, title_of
 from remit.workspaces import downloads
@@ -77,7 +77,7 @@ def delete(app: App, who: Identity, thread: str) -> dict[str, bool]:
     if states and not kept:
         for state in reversed(states):
             erase_unscrubbed(app.home, state.id, who.user)
-        journal.erasure.scrub()
+        finish_erasures(app.home)
     journal.threads.label(who.tenant, thread, title=None, deleted_after=row.turns)
     return {"erased": not kept}
 

@@ -62,7 +62,7 @@ class Append:
     def lock(self) -> str | None:
         """Caps, balances and threads span a tenant's runs. So may a decision. Any other append needs only its row."""
         spans_runs = self.premises or self.started.account or self.links[0].seq == 1 or self.epoch is None
-        return f"tenant {self.started.tenant}" if spans_runs else None
+        return tenant_lock(self.started.tenant) if spans_runs else None
 
     def __call__(self, connection: Connection) -> None:
         for holds in self.premises:
@@ -156,6 +156,10 @@ class Append:
             put_listing(connection, self.started.tenant, event.name, event.listing)
         elif isinstance(event, ev.RunErased):
             erase_rows(connection, self.run, record.seq)
+
+
+def tenant_lock(tenant: str) -> str:
+    return f"tenant {tenant}"
 
 
 def check_thread_is_free(thread: str, user: str, owner: str, active_run: str | None) -> None:

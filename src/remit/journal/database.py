@@ -4,7 +4,7 @@ import asyncio
 import queue
 import threading
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -29,7 +29,7 @@ _DEADLOCK = "40P01"
 
 class Job(NamedTuple):
     work: Callable[[Connection], Any]
-    lock: str | None
+    locks: Collection[str]
 
 
 class Database:
@@ -61,18 +61,18 @@ class Database:
         with self.read() as connection:
             return query.rows(connection, **values)
 
-    def write(self, work: Callable[[Connection], T], lock: str | None = COMMON_LOCK) -> T:
+    def write(self, work: Callable[[Connection], T], lock: str | set[str] | None = COMMON_LOCK) -> T:
         return self.submit(work, lock).result()
 
     async def awrite(self, work: Callable[[Connection], T], lock: str | None = COMMON_LOCK) -> T:
         return await asyncio.wrap_future(self.submit(work, lock))
 
-    def submit(self, work: Callable[[Connection], T], lock: str | None = COMMON_LOCK) -> Future[T]:
+    def submit(self, work: Callable[[Connection], T], lock: str | set[str] | None = COMMON_LOCK) -> Future[T]:
         """Run `work` atomically. The future resolves once it is on disk, and cannot be cancelled."""
         future: Future[T] = Future()
         future.set_running_or_notify_cancel()
         with self._writer_lock:
-            self._jobs.put((Job(work, lock), future))
+            self._jobs.put((Job(work, {lock} if isinstance(lock, str) else lock or ()), future))
             if self._writer is None or not self._writer.is_alive():
                 self._writer = threading.Thread(target=self._write_until_idle, name="remit-journal", daemon=True)
                 self._writer.start()
@@ -120,7 +120,7 @@ class Database:
 
 def _commit(store: Store, connection: Connection, batch: list[Job]) -> list[tuple[Any, Exception | None]]:
     """If this raises, closing the connection rolls back."""
-    store.begin(connection, {job.lock for job in batch if job.lock is not None})
+    store.begin(connection, {lock for job in batch for lock in job.locks})
     outcomes: list[tuple[Any, Exception | None]]
     outcomes = [_attempt(connection, job) for job in batch] if len(batch) > 1 else [(batch[0].work(connection), None)]
     store.commit(connection)

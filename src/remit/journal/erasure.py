@@ -8,11 +8,15 @@ from sqlalchemy import Connection, select
 from remit.core.errors import ConflictError
 from remit.core.event_fields import DELEGATED
 from remit.core.ids import now_ms
-from remit.journal.blob_refs import BlobOwners, drop_blobs
+from remit.journal.blob_refs import BlobOwners, drop_blobs, refer_to_blobs
+from remit.journal.listings import owner_of
+from remit.journal.repository import Row
 from remit.journal.schema import (
     DERIVED_FROM_RUNS,
+    blob_refs,
     events,
     followups,
+    listings,
     period_totals,
     runs,
     tallies,
@@ -35,6 +39,39 @@ class Erasure(BlobOwners):
         with self._database.read() as connection:
             self._database.store.scrub(connection)
 
+    def unfinished(self) -> list[Row]:
+        """The erased runs whose files, or whose old rows, may still be there."""
+        return self._rows(select(runs).where(runs.c.erased, runs.c.queued))
+
+    def mark_finished(self, erased: Collection[str]) -> None:
+        def mark(connection: Connection) -> None:
+            for run in erased:
+                connection.execute(runs.update().filter_by(id=run).values(queued=False))
+
+        self._database.write(mark)
+
+
+class ErasingTransaction:
+    """The transaction that has appended `run.erased`. It holds the locks under which its runs' threads take a turn."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+
+    def queue(self, run: Row) -> None:
+        """It is `unfinished` from now on."""
+        self._connection.execute(runs.update().filter_by(id=run.id).values(queued=True))
+
+    def has_turns_left(self, run: Row) -> bool:
+        return _has_turns_left(self._connection, run.tenant, run.thread)
+
+    def take_listing(self, run: Row, name: str) -> None:
+        """Its blobs become the run's, and go with the others. The name is free for a later turn."""
+        connection, owner = self._connection, owner_of(run.tenant, name)
+        digests = connection.scalars(select(blob_refs.c.digest).filter_by(run=owner)).all()
+        refer_to_blobs(connection, run.tenant, run.id, digests)
+        connection.execute(blob_refs.delete().filter_by(run=owner))
+        connection.execute(listings.delete().filter_by(tenant=run.tenant, name=name))
+
 
 def erase_rows(connection: Connection, run: str, before_seq: int) -> None:
     """Part of the transaction that appends `run.erased`. Without its salt, a commitment reveals nothing."""
@@ -45,7 +82,7 @@ def erase_rows(connection: Connection, run: str, before_seq: int) -> None:
     connection.execute(runs.update().where(runs.c.id == run).values(erased=True, fingerprint=None))
     connection.execute(followups.update().where(followups.c.run == run).values(title=ERASED_TITLE))
     tenant, thread = connection.execute(select(runs.c.tenant, runs.c.thread).where(runs.c.id == run)).one()
-    if not connection.scalar(select(runs.c.id).filter_by(tenant=tenant, thread=thread, erased=False).limit(1)):
+    if not _has_turns_left(connection, tenant, thread):
         connection.execute(thread_labels.update().filter_by(tenant=tenant, thread=thread).values(title=None))
     for table in DERIVED_FROM_RUNS:
         connection.execute(table.delete().where(table.c.run == run))
@@ -56,6 +93,10 @@ def require_kept(kept: Collection[str], connection: Connection) -> bool:
     if gone := connection.scalar(select(runs.c.id).where(runs.c.id.in_(kept), runs.c.erased).limit(1)):
         raise ConflictError(f"{gone} has just been erased. Send this turn again.")
     return True
+
+
+def _has_turns_left(connection: Connection, tenant: str, thread: str) -> bool:
+    return bool(connection.scalar(select(runs.c.id).filter_by(tenant=tenant, thread=thread, erased=False).limit(1)))
 
 
 def _require_no_turn_under_way(connection: Connection, run: str) -> None:

@@ -18,10 +18,10 @@ from remit.core.redaction import Masker
 from remit.core.state import RunState
 from remit.core.threads import finished, in_thread
 from remit.journal import chain
-from remit.journal.append import Append, StaleError
+from remit.journal.append import Append, StaleError, tenant_lock
 from remit.journal.charges import CapReachedError, charge_changes
 from remit.journal.erasure import require_kept
-from remit.journal.journal import Journal, decode_all
+from remit.journal.journal import ErasedError, Journal, decode_all
 from remit.journal.leases import Lease, LeaseLostError
 from remit.journal.schema import runs
 from remit.journal.seals import make_seal
@@ -108,6 +108,32 @@ class RunLog:
                     journal.database.write(append := log._take_staged(), append.lock)
                     log._tell(append.notices)
                 return
+
+    @classmethod
+    def decide_together(
+        cls,
+        journal: Journal,
+        ids: Sequence[str],
+        choose: Callable[[RunState], list[ev.Event]],
+        then: Callable[[Connection], None],
+    ) -> None:
+        """As `decide`, for those of the runs that are not erased, in one transaction that ends with `then`."""
+        locks, appends = {tenant_lock(journal.runs.find(run).tenant) for run in ids}, list[Append]()
+
+        def write(connection: Connection) -> None:
+            for append in appends:
+                append(connection)
+            then(connection)
+
+        while True:
+            appends.clear()
+            for run in ids:
+                with suppress(ErasedError):
+                    log = cls.read(journal, run)
+                    log.stage(*choose(log.state))
+                    appends.append(log._take_staged())
+            with suppress(StaleError):
+                return journal.database.write(write, locks)
 
     def stage(self, *events: ev.Event) -> None:
         if (slept := _clock_offset() - self._clock_offset) > _SLEEP_MS:

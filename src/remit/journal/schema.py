@@ -50,7 +50,8 @@ runs = Table(
     Column("relation", String),
     Column("fingerprint", String),
     Column("sandbox", String),  # The named sandbox that it works in, which ties it to that machine.
-    Column("queued", Boolean, nullable=False, server_default=false()),  # No driver has taken it up yet.
+    # No driver has taken it up yet. Once it is erased: what it leaves in storage is still to be removed.
+    Column("queued", Boolean, nullable=False, server_default=false()),
     Column("profile", String),  # Its `name`, or `name@version`.
     Index("runs_by_tenant", "tenant", "id"),
     Index("runs_by_status", "status", "id"),

@@ -2,22 +2,27 @@
 
 import logging
 import time
+from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
+from pathlib import Path
 
 from remit.core.errors import ConflictError, NotFoundError, RemitError
-from remit.core.event_fields import DELEGATED, OWNED
+from remit.core.event_fields import DELEGATED
 from remit.core.events import Event, RunErased
-from remit.core.ids import now_ms
+from remit.core.ids import new_id, now_ms
 from remit.core.state import RunState
 from remit.home.home import Home
-from remit.journal.journal import ErasedError, Journal
+from remit.journal.erasure import ErasingTransaction
+from remit.journal.journal import Journal
 from remit.journal.log import RunLog
-from remit.runtime.relations import thread_of_files, with_owned
+from remit.journal.repository import Row
+from remit.runtime.relations import with_owned
 from remit.sandbox.files import remove_tree
 from remit.sandbox.workspace import Workspace
 from remit.workspaces.registry import find_box
 from remit.workspaces.snapshots import delete_snapshot, list_snapshots
-from remit.workspaces.sync import remove_workspace
+from remit.workspaces.sync import WorkspaceSync
 
 _SWEEP_EVERY_SECONDS = 3600
 _DAY_MS = 86_400_000
@@ -26,30 +31,44 @@ _DAY_MS = 86_400_000
 def erase(home: Home, run: str, by: str) -> None:
     """Safe to repeat, which finishes an erasure that a crash cut short."""
     erase_unscrubbed(home, run, by)
-    home.journal.erasure.scrub()
+    finish_erasures(home)
 
 
 def erase_unscrubbed(home: Home, run: str, by: str) -> None:
-    """For one of many, since the storage need be rewritten only after the last."""
-    _require_last_holder(home.journal, run)
-    _erase_content(home, run, by)
+    """For one of many, since `finish_erasures` is needed only after the last.
+
+    One transaction erases the run and all that it owns, or refuses. Nothing is deleted before that is committed.
+    """
+    family = _family_of(home.journal, run)
+    RunLog.decide_together(
+        home.journal,
+        [row.id for row in family],
+        partial(_erasing, by),
+        lambda connection: _set_aside_shared(home, family, ErasingTransaction(connection)),
+    )
+    _remove_files(home, family)
+
+
+def finish_erasures(home: Home) -> None:
+    """Rewrite the storage, after removing whatever an erasure that was cut short has left."""
+    unfinished = home.journal.erasure.unfinished()
+    _remove_files(home, unfinished)
+    home.journal.erasure.scrub()
+    home.journal.erasure.mark_finished([row.id for row in unfinished])
 
 
 def erase_expired(home: Home) -> list[str]:
     """Erase the runs that ended more than `retention_days` ago. One that cannot go yet is left for next time."""
-    days = home.settings.retention_days
-    if days is None:
-        return []
-    journal, erased = home.journal, []
-    expired = dict.fromkeys(journal.runs.expired(int(now_ms() - days * _DAY_MS)))
+    journal, days, erased = home.journal, home.settings.retention_days, []
+    expired = {} if days is None else dict.fromkeys(journal.runs.expired(int(now_ms() - days * _DAY_MS)))
     for run in expired:
         if not all(row.erased or row.id in expired for row in with_owned(journal, journal.runs.find(run))):
             continue  # A child may end long after its parent.
         with suppress(ConflictError):
             erase_unscrubbed(home, run, "retention")
             erased.append(run)
-    if erased:
-        journal.erasure.scrub()
+    if journal.erasure.unfinished():
+        finish_erasures(home)
     return erased
 
 
@@ -81,41 +100,63 @@ def _require_last_holder(journal: Journal, run: str) -> None:
             raise ConflictError(f"{retry.id} is a retry of {run}, and holds its content too. Erase {retry.id} first.")
 
 
-def _remove_harness_session(home: Home, state: RunState) -> None:
-    """It repeats the thread's turns, so it goes even where the files stay."""
-    started = state.started
-    workspace = Workspace(home.workspace(started.tenant, thread_of_files(home.journal, started)))
-    with suppress(NotFoundError):  # A named sandbox may be on another machine.
-        if named := state.effective.get("sandbox_id"):
-            workspace = find_box(home, started.tenant, named).workspace
-        remove_tree(workspace.agent_home(started.thread))
+def _erasing(by: str, state: RunState) -> list[Event]:
+    if state.ended is None:
+        raise ConflictError(f"{state.id} has not ended. Let it finish, or cancel it, and then erase again.")
+    if doubtful := next(iter(state.open_calls), None):
+        raise ConflictError(f"A call is in doubt. First say what happened: remit resolve {state.id} {doubtful} --done")
+    return [RunErased(by=by)]
 
 
-def _erase_content(home: Home, run: str, by: str) -> None:
-    journal = home.journal
-    row = journal.runs.find(run)
-    thread = journal.threads.find(row.tenant, row.thread)
-    assert thread is not None
-    if thread.active_run is not None:
-        raise ConflictError(f"{thread.active_run} has not ended. Let it finish, or cancel it, and then erase {run}.")
+def _family_of(journal: Journal, run: str) -> list[Row]:
+    _require_last_holder(journal, run)
+    return list(with_owned(journal, journal.runs.find(run)))
 
-    def request(state: RunState) -> list[Event]:
-        if doubtful := next(iter(state.open_calls), None):
-            raise ConflictError(f"A call is in doubt. First say what happened: remit resolve {run} {doubtful} --done")
-        return [RunErased(by=by)]
 
-    with suppress(ErasedError):
-        request(state := journal.state(run))
-        _remove_harness_session(home, state)
-    for owned in reversed(journal.runs.related_to(run, *OWNED)):
-        _erase_content(home, owned.id, by)
-    # Files go first: a crash then leaves a run that is still due, and not files that nothing points to.
-    remove_tree(home.path / "inbox" / run)
-    if set(journal.threads.turns_kept(row.tenant, row.thread)) <= {run}:  # The turns share their files.
-        remove_workspace(home, row.tenant, Workspace(home.workspace(row.tenant, row.thread)))
-    for snapshot in list_snapshots(home, row.tenant):
-        if snapshot.sandbox == run:
-            delete_snapshot(home, row.tenant, snapshot.id)
-    with suppress(ErasedError):
-        RunLog.decide(journal, run, request)
-    journal.erasure.drop_blobs(run)
+def _set_aside_shared(home: Home, family: Sequence[Row], transaction: ErasingTransaction) -> None:
+    """What a later turn would find by the thread's name. No turn can begin meanwhile, so it only renames."""
+    if {row.id for row in _family_of(home.journal, family[0].id)} != {row.id for row in family}:
+        raise ConflictError(f"More work has just been done for {family[0].id}. Erase it again.")
+    # A harness's session repeats the thread's turns, so it goes even where the files stay.
+    folders = [(_harness_session(home, row), row) for row in family if not row.erased]
+    for row in family:
+        transaction.queue(row)
+        if not transaction.has_turns_left(row):
+            workspace = Workspace(home.workspace(row.tenant, row.thread))
+            folders += [(workspace.files, row), (workspace.state, row)]
+            if sync := WorkspaceSync.of(home, row.tenant, workspace):
+                transaction.take_listing(row, sync.name)
+    for folder, row in folders:
+        if folder.exists():
+            (trash := _trash(folder, row)).mkdir(exist_ok=True)
+            folder.chmod(0o700)  # A command may have locked everyone out of it.
+            folder.rename(trash / new_id("old"))
+
+
+def _remove_files(home: Home, rows: Sequence[Row]) -> None:
+    """Of erased runs. No other run can reach any of them."""
+    for row in rows:
+        workspace = Workspace(home.workspace(row.tenant, row.thread))
+        for folder in (workspace.files, _harness_session(home, row)):
+            remove_tree(_trash(folder, row))
+        remove_tree(home.path / "inbox" / row.id)
+        for snapshot in list_snapshots(home, row.tenant):
+            if snapshot.sandbox == row.id:
+                with suppress(NotFoundError):  # Another process is finishing the same erasure.
+                    delete_snapshot(home, row.tenant, snapshot.id)
+        home.journal.erasure.drop_blobs(row.id)
+
+
+def _trash(folder: Path, row: Row) -> Path:
+    """Beside the folder, since a rename cannot leave its file system."""
+    return folder.with_name(f"erased-{row.id}")
+
+
+def _harness_session(home: Home, row: Row) -> Path:
+    """From the run's row, which outlives its events. A subagent works on its parent's files."""
+    owner = home.journal.runs.find(row.related) if row.relation == "subagent_of" else row
+    workspace = Workspace(home.workspace(row.tenant, owner.thread))
+    if row.sandbox:
+        with suppress(NotFoundError):  # A named sandbox may be on another machine.
+            workspace = find_box(home, row.tenant, row.sandbox).workspace
+    return workspace.agent_home(row.thread)

@@ -12,7 +12,7 @@ from remit.home.home import Home
 from remit.home.names import check_name
 from remit.journal.chain import decode
 from remit.journal.users import names
-from remit.runtime.erase import erase_unscrubbed
+from remit.runtime.erase import erase_unscrubbed, finish_erasures
 from remit.tools.accounts import vault_of
 from remit.workspaces.lifecycle import delete
 from remit.workspaces.registry import list_boxes
@@ -45,7 +45,7 @@ def erase_user(home: Home, tenant: str, user: str, by: str) -> Erasure:
     journal.users.forget(tenant, user, alias)
     journal.people.forget(tenant, user, alias)
     journal.secrets.delete_all(vault_of(tenant, user))
-    journal.erasure.scrub()
+    finish_erasures(home)
     remains = dict(_mentions(home, tenant, user)) | remains
     for column, rows in journal.users.tables_naming(tenant, user):
         remains[f"table {column}"] = f"The name is in {counted(rows, 'row')}."

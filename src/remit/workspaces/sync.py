@@ -16,7 +16,7 @@ class WorkspaceSync:
         self._home = home
         self._tenant = tenant
         self._workspace = workspace
-        self._name = f"workspace {workspace.files.name}"
+        self.name = f"workspace {workspace.files.name}"
         self._marker = workspace.state / "carried"  # The listing that this copy comes from.
 
     @classmethod
@@ -27,7 +27,7 @@ class WorkspaceSync:
 
     def fetch(self) -> None:
         """Make this machine's copy the one that the journal last recorded."""
-        latest = self._home.journal.listings.find(self._tenant, self._name)
+        latest = self._home.journal.listings.find(self._tenant, self.name)
         workspace = self._workspace
         if latest != self._copy_of() and not workspace.in_use:
             with workspace.alone():
@@ -40,7 +40,7 @@ class WorkspaceSync:
 
     def send(self, *, whole: bool = False) -> WorkspaceSaved | None:
         """It counts once the event is committed, so a driver that has been replaced changes nothing."""
-        workspace, owner = self._workspace, owner_of(self._tenant, self._name)
+        workspace, owner = self._workspace, owner_of(self._tenant, self.name)
         earlier = None if whole else self._copy_of()
         if not workspace.files.exists():
             return None
@@ -49,11 +49,11 @@ class WorkspaceSync:
         if digest == earlier:
             return None
         self._marker.write_text(digest)
-        return WorkspaceSaved(name=self._name, listing=digest)
+        return WorkspaceSaved(name=self.name, listing=digest)
 
     def saved_files(self) -> dict[str, str]:
         """The blob of each file that the journal last recorded, by its path."""
-        latest = self._home.journal.listings.find(self._tenant, self._name)
+        latest = self._home.journal.listings.find(self._tenant, self.name)
         entries = parse_record(self._home.journal.blobs.get(self._tenant, latest))["entries"] if latest else {}
         return {path: f"sha256:{digest}" for path, entry in entries.items() for digest in contents([entry])}
 
@@ -65,7 +65,7 @@ class WorkspaceSync:
                 self._workspace.remove()
 
     def drop(self) -> None:
-        self._home.journal.listings.drop(self._tenant, self._name)
+        self._home.journal.listings.drop(self._tenant, self.name)
 
     def _copy_of(self) -> str | None:
         return self._marker.read_text() if self._marker.exists() else None
