@@ -15,6 +15,7 @@ from remit.gate.tool import Tool
 from remit.gate.verdict import Verdict
 from remit.journal.tallies import Counter
 from remit.profiles.format import Approvals
+from remit.profiles.misspellings import misspellings
 from remit.profiles.permissions import grants, withdrawn_by
 from remit.profiles.profile import Profile, fields_of, remit_fields
 
@@ -117,6 +118,11 @@ class Authority:
     def offered(self) -> list[Tool]:
         """The tools that a model is told about."""
         return [tool for tool in self.granted.values() if tool.spec.waits_for != "sign_off"]
+
+    @cached_property
+    def misspelling(self) -> str | None:
+        specs = [tool.spec for tool in self.offered]
+        return next(misspellings(self.fields, specs, self.known), None)
 
     def _grants(self, tool: Tool, passed: bool) -> bool:
         if tool.spec.waits_for in ("sign_off", "plan"):  # It can only add a person's say, so nothing withdraws it.

@@ -13,11 +13,15 @@ WORKSPACE_TOOLS = ("read", "glob", "grep", "write", "edit", "bash")
 STRICTNESS: dict[Permission, int] = {"allow": 0, "ask": 1, "deny": 2}
 
 
+def is_pattern(key: str) -> bool:
+    return "*" in key or "?" in key
+
+
 def ranked(entries: Mapping[str, T], strictness: Callable[[T], int]) -> list[str]:
     """An exact name beats a pattern, a longer pattern beats a shorter one, and a tie goes to the stricter."""
 
     def rank(key: str) -> tuple[bool, int, int]:
-        return "*" not in key and "?" not in key, len(key), strictness(entries[key])
+        return not is_pattern(key), len(key), strictness(entries[key])
 
     return sorted(entries, key=rank, reverse=True)
 
@@ -33,14 +37,14 @@ def withdrawn_by(profile: Grants, tool: str) -> str | None:
     if switch is not None and not profile.tools[switch]:
         return f"tools.{switch}"
     key = next(iter(ranked_permissions(profile, tool)), None)
-    if key is not None and _values(profile.permissions[key]) == {"deny"} and _covers_all(profile.permissions[key]):
+    if key is not None and values_of(profile.permissions[key]) == {"deny"} and _covers_all(profile.permissions[key]):
         return f"permissions.{key}"
     return None
 
 
 def grants(profile: Grants, tool: str) -> bool:
     key = next(iter(ranked_permissions(profile, tool)), None)
-    permitted = key is not None and bool(_values(profile.permissions[key]) - {"deny"})
+    permitted = key is not None and bool(values_of(profile.permissions[key]) - {"deny"})
     return (permitted or _switch_key(profile, tool) is not None) and withdrawn_by(profile, tool) is None
 
 
@@ -56,7 +60,7 @@ def _matching(entries: Mapping[str, T], tool: str) -> dict[str, T]:
     return {key: entry for key, entry in entries.items() if fnmatchcase(tool.lower(), key.lower())}
 
 
-def _values(entry: Entry) -> set[Permission]:
+def values_of(entry: Entry) -> set[Permission]:
     return set(entry.values()) if isinstance(entry, dict) else {entry}
 
 
@@ -65,4 +69,4 @@ def _covers_all(entry: Entry) -> bool:
 
 
 def _entry_strictness(entry: Entry) -> int:
-    return max((STRICTNESS[value] for value in _values(entry)), default=0)
+    return max((STRICTNESS[value] for value in values_of(entry)), default=0)

@@ -193,6 +193,10 @@ class RunConfig:
         granted = None if stored is None else stored["tools"]
         is_shared = profile is setup.amended and not self._inherited
         self.authority = setup.authority if is_shared else setup.authority_under(profile, granted)
+        # A stored profile cannot be corrected, so it is checked only against tools that are new to the run.
+        has_new_tools = stored is None or setup.foreign
+        if has_new_tools and setup.program.traits.enforced and (mistake := self.authority.misspelling):
+            raise UsageError(f"In the profile, {mistake}")
         self.authority.hold_to(self._held_to)
         if self._inherited:
             self.authority.inherit(self._inherited)
