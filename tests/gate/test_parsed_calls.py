@@ -269,6 +269,10 @@ def test_a_method_is_a_tool_of_its_instance_with_its_companions():
     [
         ("context.args.amount == 500", "not compatible"),
         ("context.args.amount > 100", "expected Long"),
+        ('context.args.amount == "500.00"', "not compatible"),
+        ('context.args.amount == "1,000"', "not compatible"),
+        ('["500", "600"].contains(context.args.amount)', "not compatible"),
+        ('context.args.amount like "5*"', "expected String"),
         ('context.args has ammount && context.args.amount.greaterThan(decimal("1.0"))', "ammount"),
         ('context.args has nite && context.args.note == "x"', "nite"),
     ],
@@ -286,6 +290,13 @@ def test_a_number_that_may_be_a_word_can_be_compared_with_it():
     profile = forbidding("wire", 'context.args.amount == "all"')
     run = run_with(remit.tool(wire), call("wire", amount="all"), call("wire", amount=1), profile=profile)
     assert statuses(run) == ["denied", "completed"]
+
+
+def test_a_number_that_may_be_a_word_cannot_be_compared_with_a_number_in_quotes():
+    def wire(amount: float | str) -> None: ...
+
+    with pytest.raises(remit.UsageError, match="not compatible"):
+        run_with(remit.tool(wire), profile=forbidding("wire", '["all", "500"].contains(context.args.amount)'))
 
 
 class AliasTurnedOff(BaseModel, validate_by_alias=False, validate_by_name=True):

@@ -9,7 +9,7 @@ import cedarpy
 
 from remit.core.schemas import alternatives, types_of
 from remit.core.tool import ToolSpec
-from remit.gate.cedar_uses import history_mistake, read_as_text, readings
+from remit.gate.cedar_uses import history_mistake, read_as_figures, read_as_text, readings
 from remit.gate.cedar_values import is_date
 from remit.gate.history import Reading
 from remit.journal.tallies import SCOPES
@@ -31,11 +31,12 @@ def policy_mistakes(rules: dict[str, Any], granted: Sequence[ToolSpec], known: S
     """The first mistake of each rule that has one."""
     untyped: set[str] = set()
     read, as_text = readings(rules, known), read_as_text(rules)
+    as_words = as_text - read_as_figures(rules)
     totals = _record({tool.name: _totals([each for each in read if each.tool == tool.name]) for tool in known})
     history = _record(dict.fromkeys(SCOPES, totals))
     actions: dict[str, Any] = {tool.name: {} for tool in known}
     for tool in granted:
-        arguments = _type_of(tool.schema, tool.schema, untyped, as_text, 0)
+        arguments = _type_of(tool.schema, tool.schema, untyped, as_text, as_words, 0)
         if arguments is None:
             untyped.add("args")
         fixed = {"effect": _SCALARS["string"], "untrusted": _SCALARS["boolean"], "history": history, "now": _DATE}
@@ -85,12 +86,19 @@ def _first_error(rule: dict[str, Any], schema: cedarpy.Schema) -> str | None:
 
 
 def _type_of(
-    schema: Any, root: dict[str, Any], untyped: set[str], as_text: Collection[str], depth: int, name: str = ""
+    schema: Any,
+    root: dict[str, Any],
+    untyped: set[str],
+    as_text: Collection[str],
+    as_words: Collection[str],
+    depth: int,
+    name: str = "",
 ) -> dict[str, Any] | None:
     options = alternatives(schema, root)
     types = types_of(options) - {"null"}
-    # A `Decimal` is a number or text. Only a rule that compares it with text takes it for a true union.
-    if types == {"integer", "number"} or (types == {"number", "string"} and name not in as_text):
+    # A `Decimal` is a number or text. Text that spells a number reaches a rule as a decimal, so only a rule that
+    # compares it with words takes it for a true union.
+    if types == {"integer", "number"} or (types == {"number", "string"} and name not in as_words):
         return _SCALARS["number"]
     if len(types) != 1 or depth > _MAX_DEPTH:
         return None
@@ -101,11 +109,11 @@ def _type_of(
     if len(shapes) != 1:
         return None
     if kind == "array":
-        element = _type_of(shapes[0]["items"], root, untyped, as_text, depth + 1, name)
+        element = _type_of(shapes[0]["items"], root, untyped, as_text, as_words, depth + 1, name)
         return element and {"type": "Set", "element": element}
     members = {}
     for name, member in shapes[0]["properties"].items():
-        if typed := _type_of(member, root, untyped, as_text, depth + 1, name):
+        if typed := _type_of(member, root, untyped, as_text, as_words, depth + 1, name):
             present = name in shapes[0].get("required", ()) or member.get("default") is not None
             members[name] = typed | {"required": present and "null" not in types_of(alternatives(member, root))}
         else:

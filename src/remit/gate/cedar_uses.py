@@ -1,5 +1,6 @@
 """What a policy's rules read from their context, and how they use it."""
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -8,6 +9,7 @@ from remit.gate.history import Path, Reading, numeric_type
 from remit.journal.tallies import SCOPES
 
 _DECIMAL_METHODS = frozenset({"lessThan", "lessThanOrEqual", "greaterThan", "greaterThanOrEqual"})
+_FIGURE = re.compile(r"\W*\d[\W\d_eE]*")
 
 
 class Use(NamedTuple):
@@ -70,7 +72,19 @@ def read_as_text(rules: Any) -> frozenset[str]:
     return frozenset(use.path[-1] for use in uses(rules) if use.path[0] == "args" and _is_about_text(use))
 
 
+def read_as_figures(rules: Any) -> frozenset[str]:
+    """The arguments that some rule compares with a number in quotes."""
+    found = (use for use in uses(rules) if use.path[0] == "args")
+    return frozenset(use.path[-1] for use in found if any(map(_FIGURE.fullmatch, _texts_beside(use))))
+
+
 def _is_about_text(use: Use) -> bool:
+    return use.operator in ("like", "datetime") or bool(_texts_beside(use))
+
+
+def _texts_beside(use: Use) -> list[str]:
+    if use.operator == "like":
+        return ["".join(part["Literal"] for part in use.beside["pattern"] if isinstance(part, dict))]
     operands = list(use.beside.values()) if isinstance(use.beside, dict) else []
     members = [item for each in operands if isinstance(each, dict) for item in each.get("Set", [each])]
-    return use.operator in ("like", "datetime") or any(isinstance(each.get("Value"), str) for each in members)
+    return [each["Value"] for each in members if isinstance(each.get("Value"), str)]
