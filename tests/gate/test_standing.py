@@ -119,6 +119,12 @@ def test_a_lift_that_was_cut_off_leaves_a_timer(ledger, shell):
     assert [timer.type for timer in journal().timers.due(now_ms())] == ["wait"]
 
 
+def test_the_operator_is_told_what_a_tenants_admins_can_undo(shell):
+    for command in (["halt"], ["policy", "set", shell.file("stop.cedar", NO_PAYING)]):
+        assert "admins can" in shell(*command, "--tenant", "acme").stdout
+        assert "admins can" not in shell(*command).stdout
+
+
 def test_a_slip_in_the_tenants_name_is_pointed_out(shell, tmp_path):
     (policy := tmp_path / "standing.cedar").write_text("forbid(principal, action, resource);")
     assert "Check its spelling" in shell("policy", "set", policy, "--tenant", "acne").stderr

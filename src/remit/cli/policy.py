@@ -170,6 +170,8 @@ def halt(
         print_json({"tenant": tenant, "halted": bool(still), "released": released})
     elif not lift:
         say(f"Outside effects are held for {_whose(tenant)}. Add --lift to let them go on.")
+        if tenant is not None:
+            say("Its admins can lift this halt. They cannot lift one that is set without --tenant.")
         _warn_if_unknown(tenant)
     elif still:
         say(f"A halt is still in force for {', '.join(_whose(each or None) for each in still)}. Lift that too.")
@@ -194,6 +196,8 @@ def _change_standing(tenant: str | None, text: str | None, by: str | None, as_js
         say(f"There is now no standing policy for {_whose(tenant)}.")
     else:
         say(f"Version {version} of the standing policy now binds {_whose(tenant)}.")
+        if tenant is not None:
+            say("Its admins can replace or end it. They cannot change one that is set without --tenant.")
         _warn_if_unknown(tenant)
 
 
