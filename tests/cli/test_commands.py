@@ -177,3 +177,8 @@ def test_a_worker_collects_garbage_at_an_ordinary_pace_once_it_has_started(shell
 def test_help_does_not_load_the_runtime():
     program = "import sys, remit.cli.app; print(sorted({'sqlalchemy', 'pydantic', 'aiohttp'} & sys.modules.keys()))"
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "[]\n"
+
+
+def test_naming_a_run_does_not_load_the_review():
+    program = "import sys, remit.app.titles; print('remit.review' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "False\n"

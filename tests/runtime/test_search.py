@@ -91,6 +91,13 @@ def test_a_review_is_listed_by_its_name(shell, tmp_path):
     review_documents.using(model=ScriptedModel()).run(inputs=receipt, metadata={"name": "Okafor"})
     assert "Okafor" in shell("runs").stdout
     assert [row["title"] for row in csv.DictReader(io.StringIO(shell("runs", "--csv").stdout))] == ["Okafor"]
+    assert [run["title"] for run in shell.json("runs")] == ["Okafor"]
+
+
+@pytest.mark.parametrize("command", ["runs", "calls"])
+def test_a_listing_has_one_format(shell, command):
+    done = shell(command, "--csv", "--json", exit=2)
+    assert "--csv or --json" in done.stdout + done.stderr
 
 
 def test_trace_opens_a_bundle_and_says_whether_it_verifies(books, shell, tmp_path, monkeypatch):

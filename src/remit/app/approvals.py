@@ -9,8 +9,7 @@ from itertools import islice
 from typing import Any
 
 from remit.app.identity import Identity, visible_run
-from remit.app.packets import is_review
-from remit.app.titles import title
+from remit.app.titles import is_review, title
 from remit.core import events as ev
 from remit.core.errors import NotFoundError
 from remit.core.ids import iso_time

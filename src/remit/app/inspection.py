@@ -6,8 +6,7 @@ from typing import Any, get_args
 
 from remit.app.approvals import RunWaits, request_of, step_of
 from remit.app.identity import Identity
-from remit.app.packets import is_review
-from remit.app.titles import title
+from remit.app.titles import is_review, title
 from remit.core.errors import RemitError
 from remit.core.event_fields import RelationType
 from remit.core.ids import iso_time

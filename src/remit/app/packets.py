@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from remit.api.runnable import setup_of
+from remit.app.titles import is_review
 from remit.core.canonical import parse_object
 from remit.core.errors import ConflictError, NotFoundError, RemitError, UsageError, needs_extra
-from remit.core.events import RunStarted
 from remit.core.messages import Model
 from remit.core.state import RunState
 from remit.home.home import Home
@@ -66,10 +66,6 @@ def order_review(
     arguments["currency"] = currency_named(currency) if currency else kept.get("currency")
     arguments |= {"out": str(out), "earlier": earlier and packet_digest(earlier), "add": add, "skip": _own(paths, out)}
     return FolderReview(Order(arguments, inputs=paths), files, earlier)
-
-
-def is_review(started: RunStarted) -> bool:
-    return started.launch.workflow == setup_of(review_documents).program.origin
 
 
 def latest_packet(journal: Journal, state: RunState) -> Any:

@@ -12,14 +12,13 @@ from remit.app.idempotency import KeyReusedError, RequestKey, start_once
 from remit.app.identity import Identity, visible_run
 from remit.app.packets import (
     correction,
-    is_review,
     latest_packet,
     most_files,
     packet_digest,
     require_documents_extra,
     review_setup,
 )
-from remit.app.titles import review_name
+from remit.app.titles import is_review, review_name
 from remit.core.canonical import digest
 from remit.core.errors import ConflictError, NotFoundError
 from remit.core.events import RunStarted

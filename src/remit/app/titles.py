@@ -1,11 +1,15 @@
 """What a person would call a run."""
 
-from remit.app.packets import is_review
 from remit.core.events import RunStarted
 from remit.journal.journal import ErasedError, Journal
 from remit.runtime.summary import title_of
 
 _MAX_CHARS = 80
+_REVIEW = "remit.review.workflow:review_documents"  # As runs record it. Importing it would slow every listing.
+
+
+def is_review(started: RunStarted) -> bool:
+    return started.launch.workflow == _REVIEW
 
 
 def review_name(started: RunStarted) -> str:

@@ -5,7 +5,8 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
-from remit.app.packets import is_review, latest_packet
+from remit.app.packets import latest_packet
+from remit.app.titles import is_review
 from remit.cli.output import print_table, say
 from remit.core.text import counted
 from remit.home.home import Home

@@ -7,6 +7,7 @@ from typer import Option
 
 from remit.cli.options import Json, Metadata
 from remit.cli.output import one_line, print_json, print_table, say, write
+from remit.core.errors import UsageError
 
 Status = Annotated[str | None, Option(help="Only those with this status.")]
 Tenant = Annotated[str | None, Option(metavar="NAME", help="Only this tenant's.")]
@@ -42,19 +43,18 @@ def runs(
     from remit.runtime.search import list_runs
     from remit.runtime.summary import summary_of
 
+    _check_format(as_csv, as_json)
     filters = _filters(metadata, status=status, tenant=tenant, user=user, since=since, until=until)
     filters |= _filters(None, tool=tool, destination=destination, text=text)
     found = list_runs(journal := Home().journal, (most := _most(limit, as_csv)) + 1, before, **filters)
-    found = _page(found, most, "id")
+    found = [run | {"title": title(journal, run["id"])} for run in _page(found, most, "id")]
     if as_json:
         print_json(found)
     elif as_csv:
-        titled = [run | {"title": title(journal, run["id"])} for run in found]
-        _print_csv(["id", "started_at", "status", "tenant", "user", "thread", "parent", "title"], titled)
+        _print_csv(["id", "started_at", "status", "tenant", "user", "thread", "parent", "title"], found)
     elif found:
         rows = (
-            [run["id"], run["status"], run["started_at"][:16], one_line(title(journal, run["id"]) or "erased", 40)]
-            for run in found
+            [run["id"], run["status"], run["started_at"][:16], one_line(run["title"] or "erased", 40)] for run in found
         )
         print_table(["run", "status", "started (UTC)", "what"], rows)
         for run in found:
@@ -83,6 +83,7 @@ def calls(
     from remit.home.home import Home
     from remit.runtime.search import CALL_COLUMNS, Filters, find_calls
 
+    _check_format(as_csv, as_json)
     filters = _filters(metadata, status=status, tenant=tenant, user=user, since=since, until=until)
     filters |= _filters(None, tool=tool, destination=destination, text=text)
     found = find_calls(Home().journal, Filters(**filters), (most := _most(limit, as_csv)) + 1, before)
@@ -98,6 +99,11 @@ def calls(
             say(f"  {call['status']} for {call['user']}{decided} · {call['at'][:16]} UTC · {call['run']}")
     else:
         say("No call matches.")
+
+
+def _check_format(as_csv: bool, as_json: bool) -> None:
+    if as_csv and as_json:
+        raise UsageError("A listing has one format. Pass --csv or --json, and not both.")
 
 
 def _filters(metadata: list[str] | None, **given: Any) -> dict[str, Any]:
