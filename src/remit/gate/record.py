@@ -15,7 +15,8 @@ from remit.core.trust import Trust
 from remit.journal.log import RunLog
 
 MAX_INLINE_CHARS = 32_000
-EXCERPT_GAP = re.compile(r"\n\[\.\.\. \d+ of \d+ characters left out \.\.\.\]\n")
+_GAP = "\n[... {} of {} characters left out ...]\n"
+EXCERPT_GAP = re.compile(r"\d+".join(map(re.escape, _GAP.split("{}"))))
 _MAX_ERROR_CHARS = 4_000
 _LONG_NUMBER = re.compile(r"[ \[-][0-9]{16}")  # One that JSON may not carry exactly, and that `jsonable` makes text.
 
@@ -109,4 +110,4 @@ def _excerpt(text: str, limit: int) -> str:
     if len(text) <= limit:
         return text
     head, tail = text[: limit * 3 // 4], text[-limit // 4 :]
-    return f"{head}\n[... {len(text) - len(head) - len(tail)} of {len(text)} characters left out ...]\n{tail}"
+    return head + _GAP.format(len(text) - len(head) - len(tail), len(text)) + tail
