@@ -28,6 +28,17 @@ def test_the_manuals_examples_run(page, tmp_path, monkeypatch):
         exec(example, {"__name__": "__main__"})
 
 
+def test_the_missions_plan_runs_as_printed(shell, server, home, monkeypatch):
+    plan = re.findall(r"```json\n(.*?)```", (ROOT / "docs/missions.md").read_text(), re.DOTALL)[0]
+    shell("init")
+    home.mkdir(exist_ok=True)
+    (home / "config.toml").write_text('[models."openai/m"]\nprice = {input = 1, output = 1}')
+    monkeypatch.setenv("REMIT_MODEL", "openai/m")
+    server.replies = [says("Found."), says("Found.")]
+    mission = shell.json("mission", "run", shell.file("month-end.json", plan), exit=3)
+    assert [step["status"] for step in mission["steps"]] == ["completed", "completed", "waiting"]
+
+
 def anchors(page):
     headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
