@@ -231,6 +231,7 @@ def test_an_erasure_that_is_cut_short_is_finished(ledger, home, monkeypatch, ste
     crashing = mock.patch.object(erase if step == "remove_tree" else Erasure, step, side_effect=OSError)
     with crashing, pytest.raises(OSError):
         remit.Runtime().erase(run.id)
+    (home / "config.toml").write_text("retention_days = 30")
     remit.Runtime().erase(run.id) if finisher == "repeat" else erase_expired(home_of(remit.Runtime()))
     assert (files_holding(home, PRIVATE), journal().erasure.unfinished()) == ([], [])
 

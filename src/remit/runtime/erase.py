@@ -59,8 +59,11 @@ def finish_erasures(home: Home) -> None:
 
 def erase_expired(home: Home) -> list[str]:
     """Erase the runs that ended more than `retention_days` ago. One that cannot go yet is left for next time."""
-    journal, days, erased = home.journal, home.settings.retention_days, []
-    expired = {} if days is None else dict.fromkeys(journal.runs.expired(int(now_ms() - days * _DAY_MS)))
+    days = home.settings.retention_days
+    if days is None:
+        return []
+    journal, erased = home.journal, []
+    expired = dict.fromkeys(journal.runs.expired(int(now_ms() - days * _DAY_MS)))
     for run in expired:
         if not all(row.erased or row.id in expired for row in with_owned(journal, journal.runs.find(run))):
             continue  # A child may end long after its parent.
