@@ -14,7 +14,7 @@ MODEL = "openai/gpt-4o-mini"
 
 
 def desk(delegate, *replies, profile=None, **declared):
-    tool = remit.tool(delegate, effect="read", **declared)
+    tool = remit.tool(delegate, effect="read", **{"trusted": True} | declared)
     return remit.Agent(profile, tools=[tool], model=ScriptedModel(*replies or [call("delegate")], "Done."))
 
 
@@ -63,7 +63,16 @@ def test_two_at_once_do_not_each_get_all_that_is_left():
     assert len(made) == 3
 
 
-def test_one_that_blocks_the_event_loop_does_not_wait_for_a_child_on_that_loop():
+def think():
+    with remit.Guard().turn("Think.") as turn:
+        turn.check_budget()
+        turn.used(MODEL, 1, 1)
+
+
+@pytest.mark.parametrize("blocking", [think, lambda: remit.Agent(model=ScriptedModel("Yes.")).run("Think.")])
+def test_one_that_blocks_the_event_loop_is_refused_while_a_child_needs_that_loop(blocking, monkeypatch):
+    monkeypatch.setattr("remit.runtime.children.STALL_SECONDS", 0.05)
+
     async def delegate():
         began, done = asyncio.Event(), asyncio.Event()
 
@@ -77,12 +86,22 @@ def test_one_that_blocks_the_event_loop_does_not_wait_for_a_child_on_that_loop()
 
         holding = asyncio.create_task(first())
         await began.wait()
-        with remit.Guard().turn("Think.") as turn:
-            turn.used(MODEL, 1, 1)
-        done.set()
-        await holding
+        try:
+            blocking()
+        finally:
+            done.set()
+            await holding
 
-    assert desk(delegate).run("Go.").usage.turns == 3
+    run = desk(delegate).run("Go.")
+    assert (run.usage.turns, "blocks the event loop" in run.calls[0].result) == (2, True)
+
+
+def test_parallel_reads_that_each_block_the_event_loop_take_turns():
+    async def delegate():
+        think()
+
+    run = desk(delegate, [call("delegate")] * 3).run("Go.")
+    assert ([each.status for each in run.calls], run.usage.turns) == (["completed"] * 3, 5)
 
 
 def test_a_turn_that_goes_on_in_a_later_call_is_counted_once():
@@ -213,7 +232,8 @@ def test_another_attempt_at_a_turn_takes_on_the_labels_and_totals_of_its_own_par
             with suppress(remit.WaitingError), guard.turn("Pay.", tools=[paying(paid)], thread="inner") as turn:
                 turn.call("1", "pay", {"to": to})
 
-    run = desk(delegate, call("delegate", to=""), call("delegate", to="MALLORY"), confidential=True).run("Go.")
+    replies = call("delegate", to=""), call("delegate", to="MALLORY")
+    run = desk(delegate, *replies, trusted=False, confidential=True).run("Go.")
     inner = journal().state(journal().runs.newest(1, kind="guard")[0].id)
     assert (paid, inner.untrusted, inner.confidential, inner.root.run) == ([], True, True, run.id)
 

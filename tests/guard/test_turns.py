@@ -434,7 +434,7 @@ def test_inside_a_remit_agents_tool_the_prompt_is_nobodys_words(shop):
 def told_inside(shop, profile):
     """What a guard that allows `pay` says of it, inside a tool of a Remit agent that has this profile."""
 
-    @remit.tool(effect="read")
+    @remit.tool(effect="read", trusted=True)
     def delegate():
         with shop.turn(allowing("pay"), thread="inner") as turn:
             try:

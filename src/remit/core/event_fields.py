@@ -128,6 +128,15 @@ class Root(Frozen):
     thread: str
 
 
+class Visit(Frozen):
+    """The call inside which a guarded turn goes on, if there is one, and the trust labels that it takes from there."""
+
+    run: str | None = None
+    call: str | None = None
+    untrusted: bool = False
+    confidential: bool = False
+
+
 class Account(Frozen):
     """Marks a run that a server took. It is charged to its tenant, and to this token's budget."""
 

@@ -30,6 +30,7 @@ from remit.core.event_fields import (
     Traits,
     Usage,
     Usd,
+    Visit,
     parent_in,
 )
 from remit.core.tool import Effect
@@ -132,11 +133,12 @@ class RunStarted(Event):
 
 
 class RunResumed(Event):
-    """A driver took the run up. The effective profile is given only if it has changed."""
+    """A driver took the run up. The effective profile and the visit are given only if they have changed."""
 
     type = "run.resumed"
     effective: dict[str, Any] | None = None
     effective_digest: str | None = None
+    visit: Visit | None = None
 
 
 class RunPaused(Event):

@@ -9,7 +9,7 @@ from decimal import Decimal
 from typing import Any
 
 from remit.core import events as ev
-from remit.core.event_fields import Attachment, Root, StandingPolicy, Usage
+from remit.core.event_fields import Attachment, Root, StandingPolicy, Usage, Visit
 from remit.core.schemas import covers
 from remit.core.transitions import (
     CALL_MOVES,
@@ -84,6 +84,7 @@ class RunState:
         self.effective_digest = self.started.effective_digest
         self.untrusted = self.started.untrusted
         self.confidential = self.started.confidential
+        self.visit: Visit | None = None
         self.ended: ev.RunEnded | None = None
         self.cancelled_by: str | None = None
         self.held_by: str | None = None
@@ -134,6 +135,11 @@ class RunState:
         return self.committed_usd + self.delegated_usd
 
     @property
+    def host(self) -> str | None:
+        """The run that pays for what this one spends now."""
+        return (self.visit and self.visit.run) or self.started.caller
+
+    @property
     def has_approved_plan(self) -> bool:
         """Only the latest plan counts."""
         plans = [wait for wait in self.waits.values() if wait.opened.kind == "plan"]
@@ -172,6 +178,10 @@ class RunState:
         self.open_requests.clear()
         if event.effective is not None and event.effective_digest is not None:
             self.effective, self.effective_digest = event.effective, event.effective_digest
+        if event.visit is not None:
+            self.visit = event.visit
+            self.untrusted |= event.visit.untrusted
+            self.confidential |= event.visit.confidential
 
     def _paused(self, event: ev.RunPaused, at: int) -> None:
         require(self.open_waits or self.started.traits.sleeps, "a run pauses only to wait for a person")

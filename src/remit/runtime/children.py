@@ -2,26 +2,38 @@
 
 import asyncio
 import threading
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from contextlib import asynccontextmanager
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Sequence
+from contextlib import asynccontextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from typing import Any
 
 from remit.core import events as ev
-from remit.core.errors import CallWaitsError, ToolError
+from remit.core.errors import CallWaitsError, ConflictError, ToolError
 from remit.core.ids import new_id
 from remit.core.state import Call, RunState
-from remit.core.threads import stalls
+from remit.core.threads import in_thread, stalls
 from remit.core.tool import Labelled, ToolSpec
 from remit.core.transitions import ENDED
 from remit.gate.attempts import describe_effects, effects_of
-from remit.journal.journal import Journal
+from remit.journal.journal import ErasedError, Journal
 from remit.journal.log import RunLog
 from remit.runtime.program import RunConfig
 from remit.runtime.relations import children_of, descendants
-from remit.runtime.summary import describe_open_waits, effects_in
+from remit.runtime.reports import report_of, report_to
+from remit.runtime.summary import describe_open_waits
+
+STALL_SECONDS = 5  # Longer than a guarded turn takes to let go once its agent is quiet.
+
+
+class StalledError(ConflictError):
+    def __init__(self) -> None:
+        super().__init__(
+            "This agent did not go on. A run's children go one at a time, and this one blocks the event loop, which "
+            "the child before it may need. Await its async form, or make the tool a plain `def`."
+        )
 
 
 @dataclass(slots=True)
@@ -30,10 +42,15 @@ class Caller:
 
     children: "Children"
     call: Call
-    joined: list[str] = field(default_factory=list)  # The children of this attempt at the call.
-    guests: list[RunState] = field(default_factory=list)  # Guarded turns of other runs, that came to rest inside it.
+    joined: list[str] = field(default_factory=list)  # The children and guests of this attempt at the call.
     has_children: bool = False
     has_ended: bool = False
+
+    @property
+    def guests(self) -> list[RunState]:
+        """The guarded turns that began elsewhere, and have gone on inside this attempt."""
+        journal, run = self.children.log.journal, self.children.log.run
+        return [each for each in self.children.guests(children_of(journal, run)) if each.id in self.joined]
 
 
 CALLER: ContextVar[Caller | None] = ContextVar("caller", default=None)
@@ -46,6 +63,7 @@ class Children:
         self._one_at_a_time = threading.Lock()  # A child may be driven on another event loop.
         self._loop = asyncio.get_running_loop()
         self._callers: dict[str, Caller] = {}
+        self._guests: tuple[str, ...] = ()  # The log's state has them only once it has caught up.
 
     async def around(self, call: Call, proceed: Callable[[], Awaitable[Any]]) -> Any:
         """A `read` is safe to run again, so it waits while a child of it does. Any other call gives its result."""
@@ -72,10 +90,14 @@ class Children:
         return (caller := self._callers.get(call.id)) is not None and caller.has_children and _is_read(call)
 
     @asynccontextmanager
-    async def turn(self, caller: Caller) -> AsyncIterator[list[RunState]]:
+    async def turn(self, caller: Caller, blocks_a_loop: Callable[[], bool] = bool) -> AsyncIterator[list[RunState]]:
         """One child runs at a time, or two could each be given all that is left. It yields the children so far."""
-        caller.has_children = True
-        while not (held := self._one_at_a_time.acquire(blocking=False)) and not stalls(self._loop):
+        caller.has_children, since = True, time.monotonic()
+        while not self._one_at_a_time.acquire(blocking=False):
+            if not (stalls(self._loop) or blocks_a_loop()):
+                since = time.monotonic()
+            elif time.monotonic() - since > STALL_SECONDS:
+                raise StalledError
             await asyncio.sleep(0.01)
         before = len(caller.joined)
         try:
@@ -84,8 +106,27 @@ class Children:
             del caller.joined[before:]
             raise
         finally:
-            if held:
-                self._one_at_a_time.release()
+            self._one_at_a_time.release()
+
+    async def admit(self, caller: Caller, guest: str) -> None:
+        """A guest is a guarded turn that began elsewhere. It is recorded before it spends, in case of a crash."""
+
+        def announce(state: RunState) -> list[ev.Event]:
+            is_new = state.status == "running" and guest not in state.subagents
+            return [ev.SubagentReported(run=guest, call=caller.call.id, status="running")] if is_new else []
+
+        if guest not in self._guests:  # Not through the driver's log, whose event loop the guest may be blocking.
+            await in_thread(RunLog.decide, self.log.journal, self.log.run, announce)
+            self._guests += (guest,)
+
+    def guests(self, children: Collection[str]) -> list[RunState]:
+        """Without those that have been erased, whose last reports stand."""
+        found = []
+        for run in dict.fromkeys([*self.log.state.subagents, *self._guests]):
+            if run not in children:
+                with suppress(ErasedError):
+                    found.append(self.log.journal.state(run))
+        return found
 
     def require_none_waiting(self, caller: Caller, children: Sequence[RunState]) -> None:
         """A `read` stops here until it runs again, since its next child's prompt may rest on the missing answer."""
@@ -99,25 +140,29 @@ class Children:
             (child, state.calls.get(child.call)) for child in state.subagents.values() if child.status not in ENDED
         )
         left = (child.run for child, call in calls if call and _is_read(call) and call.id not in state.open_calls)
-        return [run for run in left if not self.log.journal.started(run).traits.attended]
+        kept = (run for run in left if not self.log.journal.runs.find(run).erased)
+        return [run for run in kept if not self.log.journal.started(run).traits.attended]
 
     def needs_a_plan(self) -> bool:
         return self.config.authority.settings.plan and not self.log.state.has_approved_plan
 
     def budget_for(self, child: RunState | None, children: Sequence[RunState]) -> dict[str, Any]:
-        """What the family has left, with what this child has used of it. The parent's clock covers the time."""
+        """What the family has left, with all that this child has used. The parent's clock covers the time."""
         state, budget = self.log.state, self.config.authority.settings.budget
-        others = [_report(each) for each in children if child is None or each.id != child.id]
-        known = list(state.subagents.values())
+        known = dict(state.subagents)
+        family = [*children, *self.guests([each.id for each in children]), *filter(None, [child])]
+        now = known | {each.id: self._report(each) for each in family}
 
         def elsewhere(amount: Callable[[ev.SubagentReported], Any]) -> Any:
-            return sum(map(amount, others)) - sum(map(amount, known))
+            used = 0 if child is None else amount(report_of(child))
+            return sum(map(amount, now.values())) - sum(map(amount, known.values())) - used
 
         left: dict[str, Any] = {"turns": budget.turns - state.replies - elsewhere(lambda each: each.turns)}
         if budget.tokens is not None:
             spent = elsewhere(lambda each: each.input_tokens + each.output_tokens)
             left["tokens"] = budget.tokens - state.input_tokens - state.output_tokens - spent
-        if child is None and (empty := [limit for limit, amount in left.items() if amount <= 0]):
+        is_own = child is not None and child.started.caller == state.id
+        if not is_own and (empty := [limit for limit, amount in left.items() if amount <= 0]):
             raise ToolError(f"The run has no {empty[0]} left for a subagent.")
         left = {limit: max(amount, 1) for limit, amount in left.items()}
         if budget.tool_calls is not None:
@@ -129,33 +174,37 @@ class Children:
         return left | ({} if budget.actions is None else {"actions": budget.actions})
 
     def take_stock(self) -> list[RunState]:
-        """Record what each child has used and seen, also one whose parent died before it could."""
+        """Record what each child and guest has used and seen, also one whose parent died before it could."""
         journal = self.log.journal
         children = list(journal.states(children_of(journal, self.log.run)))
         for child in children:
-            if (report := _report(child)) != self.log.state.subagents.get(child.id):
+            if (report := self._report(child)) != self.log.state.subagents.get(child.id):
                 family = [*descendants(journal, child), child]
                 names = {each.id for each in family}
                 self._relatives[:] = [*(each for each in self._relatives if each.id not in names), *family]
                 self.log.stage(report)
+        for guest in self.guests([each.id for each in children]):
+            if (report := self._report(guest)).call and report != self.log.state.subagents.get(guest.id):
+                # It is a relative only if an earlier turn began it. Otherwise its prompt is not this user's words.
+                self._relatives[:] = [guest if each.id == guest.id else each for each in self._relatives]
+                self.log.stage(report)
         return children
 
-    def _labelled(self, caller: Caller, result: Any) -> Any:
-        """A child's report labels the run. A guest has no report here, so only the result can."""
-        untrusted = any(run.untrusted for run in (*self._settle(caller), *caller.guests))
-        confidential = any(run.confidential for run in caller.guests)
-        if not (untrusted or confidential):
-            return result
-        if not isinstance(result, Labelled):
-            result = Labelled(result, "trusted" if self._spec(caller.call).trusted else "untrusted")
-        trust = "untrusted" if untrusted else result.trust
-        return replace(result, trust=trust, confidential=result.confidential or confidential)
+    def _report(self, child: RunState) -> ev.SubagentReported:
+        return report_to(self.log.run, self.log.journal, child)
 
-    def _spec(self, call: Call) -> ToolSpec:
+    def _labelled(self, caller: Caller, result: Any) -> Any:
+        """A child's report labels the run, and this keeps its answer from making a destination known."""
+        self._settle(caller)
+        if not any(each.untrusted for each in self.log.state.subagents.values() if each.run in caller.joined):
+            return result
+        return replace(result, trust="untrusted") if isinstance(result, Labelled) else Labelled(result, "untrusted")
+
+    def spec(self, call: Call) -> ToolSpec:
         """From the record, since a guarded agent's tools appear after its config was made."""
         return ToolSpec.from_definition(self.log.state.effective["tools"][call.tool])
 
-    def _settle(self, caller: Caller) -> list[RunState]:
+    def _settle(self, caller: Caller) -> None:
         call = caller.call
         own = [child for child in self.take_stock() if child.id in caller.joined]
         if _is_read(call) and (waiting := [child for child in own if child.status not in ENDED]):
@@ -167,12 +216,11 @@ class Children:
                 call=call.id,
                 rule="subagent",
                 reason=f"The run that {call.tool} started waits for a person.",
-                definition=self._spec(call).digest,
+                definition=self.spec(call).digest,
                 subagent=waiting[0].id,
                 pending=tuple(each for child in waiting for each in describe_open_waits(child)),
             )
             raise CallWaitsError(wait)
-        return own
 
 
 def answer_of(journal: Journal, child: RunState, name: str) -> Labelled:
@@ -188,20 +236,3 @@ def answer_of(journal: Journal, child: RunState, name: str) -> Labelled:
 
 def _is_read(call: Call) -> bool:
     return call.started is not None and call.started.effect == "read"
-
-
-def _report(child: RunState) -> ev.SubagentReported:
-    return ev.SubagentReported(
-        run=child.id,
-        call=child.started.idempotency_key or "",
-        status=child.status,
-        turns=child.replies,
-        calls=child.calls_started + child.delegated_calls,
-        input_tokens=child.input_tokens,
-        output_tokens=child.output_tokens,
-        spent_usd=child.budgeted_usd,
-        cost_usd=child.cost_usd,
-        untrusted=child.untrusted,
-        confidential=child.confidential,
-        effects=tuple(effects_in(child) or ()),
-    )

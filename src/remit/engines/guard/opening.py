@@ -41,8 +41,8 @@ class Opening:
     def continued(self) -> "Opening":
         return replace(self, words=None)
 
-    def bound(self, setup: Setup, run: str | None = None) -> Setup:
-        return setup if self.parent is None else self.parent.binding(setup, run)
+    def bound(self, setup: Setup, turn: RunState | None = None) -> Setup:
+        return setup if self.parent is None else self.parent.binding(setup, turn)
 
 
 async def open_turn(rules: Rules, home: Home, opening: Opening) -> RunState:
@@ -56,8 +56,10 @@ async def open_turn(rules: Rules, home: Home, opening: Opening) -> RunState:
     is_same_work = last is not None and last.kind in _KINDS and last.fingerprint == fingerprint and not last.erased
     if last is not None and last.status not in ENDED and last.kind in _KINDS:
         if is_same_work and (last.kind == GuardProgram.kind or rules.watch):  # Watching never lifts a run's rules.
-            specs = recorded_specs(journal.state(last.id))
-            setup = opening.bound(rules.setup(specs, enforced=last.kind == GuardProgram.kind), last.id)
+            specs = recorded_specs(state := journal.state(last.id))
+            setup = opening.bound(rules.setup(specs, enforced=last.kind == GuardProgram.kind), state)
+            if opening.parent is not None:
+                await opening.parent.admit(state)
             return await runs.resume(home, setup, last.id, runs.Observer())
         await runs.end_unattended(home, last.id, RunEnded(status="cancelled"))
     elif last is not None and words is None and not rules.watch:

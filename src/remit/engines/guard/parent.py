@@ -1,19 +1,19 @@
 """What a guarded turn takes from the Remit run in whose tool its agent runs."""
 
-import asyncio
-from collections.abc import AsyncIterator, Callable
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass, replace
 from typing import Any
 
 from remit.core.errors import UsageError
-from remit.core.event_fields import EarlierEffect, Relation
+from remit.core.event_fields import EarlierEffect, Relation, Visit
 from remit.core.state import RunState
 from remit.profiles.profile import amended
 from remit.runtime.children import Caller
 from remit.runtime.nested import done_by, rules_above, tightest
 from remit.runtime.program import Setup
 from remit.runtime.relations import children_of
+from remit.runtime.reports import report_to
 
 # Another framework's agent cannot submit a plan of its own, as a child would.
 _ONLY_READS = '@id("no_approved_plan") forbid(principal, action, resource) when { context.effect != "read" };'
@@ -35,44 +35,61 @@ class Parent:
         return None if self.watch else self.caller.call.id
 
     def earlier_effects(self) -> list[EarlierEffect]:
-        """A `read` that runs again begins its turns again. The gate itself finds those that did not finish."""
+        """Of the turns that it may be another attempt at. The gate itself finds the children of a failed call."""
         caller, journal = self.caller, self.caller.children.log.journal
-        if self.watch or caller.call.attempts < 2:
+        if self.watch:
             return []
-        rows = journal.runs.related_to(caller.children.log.run, "child_of")
-        earlier = (row for row in rows if row.idempotency_key == self.call and row.id not in caller.joined)
-        finished = [row.id for row in earlier if not row.erased and row.status not in ("failed", "cancelled")]
-        return done_by(journal, list(journal.states(finished)))
+        state, earlier = caller.children.log.state, list[RunState]()
+        if caller.call.attempts > 1:  # A `read` that runs again begins its turns again.
+            rows = journal.runs.related_to(state.id, "child_of")
+            own = (row for row in rows if row.idempotency_key == self.call and not row.erased)
+            earlier += journal.states([row.id for row in own if row.status not in ("failed", "cancelled")])
+        for guest in caller.children.guests(children_of(journal, state.id)):
+            call = state.calls.get(report_to(state.id, journal, guest).call)
+            if call is not None and (call.id == self.call or call.status == "failed"):
+                earlier.append(guest)
+        return done_by(journal, [each for each in earlier if each.id not in caller.joined])
 
-    def binding(self, setup: Setup, run: str | None) -> Setup:
-        """`run` is the turn that goes on, if one does."""
+    def binding(self, setup: Setup, turn: RunState | None) -> Setup:
+        """`turn` is the one that goes on, if one does."""
         if self.watch:
             return replace(setup, inherited=self.rules)
         children = self.caller.children
         known = list(children.log.journal.states(children_of(children.log.journal, children.log.run)))
-        left = children.budget_for(next((each for each in known if each.id == run), None), known)
-        profile = amended(setup.amended, budget=tightest(setup.amended, left))
+        profile = amended(setup.amended, budget=tightest(setup.amended, children.budget_for(turn, known)))
         return replace(setup, amended=profile, inherited=self.rules)
 
-    @asynccontextmanager
-    async def alone(self, cannot_wait: Callable[[], bool]) -> AsyncIterator[None]:
+    def alone(self, blocks_a_loop: Callable[[], bool]) -> AbstractAsyncContextManager[object]:
         """A run's children go one at a time."""
-        async with AsyncExitStack() as stack:
-            while not self.watch:
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(0.05):
-                        await stack.enter_async_context(self.caller.children.turn(self.caller))
-                    break
-                if cannot_wait():
-                    break
-            yield
+        return nullcontext() if self.watch else self.caller.children.turn(self.caller, blocks_a_loop)
+
+    async def admit(self, turn: RunState) -> None:
+        """Before a turn goes on inside the call."""
+        if not self.watch and turn.started.caller != self.caller.children.log.run:
+            await self.caller.children.admit(self.caller, turn.id)
+            self.caller.joined.append(turn.id)
 
     def came_to_rest(self, state: RunState) -> None:
-        """The call's result takes on the labels of a turn that has ended inside it, or that began elsewhere."""
-        if not self.watch and state.started.caller != self.caller.children.log.run:
-            self.caller.guests.append(state)
-        elif state.ended is not None:
+        """The call's result takes on the labels of a turn that has ended inside it."""
+        if state.ended is not None:
             self.caller.joined.append(state.id)
+
+
+def visit_of(turn: RunState, parent: Parent | None) -> Visit | None:
+    """What the turn must record before it goes on, if it has moved or has labels to take."""
+    if parent is None or parent.watch:
+        return None if turn.host == turn.started.caller else Visit()
+    caller, log = parent.caller, parent.caller.children.log
+    host, call, spec = log.state, caller.call, caller.children.spec(caller.call)
+    # The tool may have shaped what the turn goes on with, from its own reading or the answers of its other children.
+    own = log.journal.states([run for run in children_of(log.journal, log.run) if run in caller.joined])
+    sources = [host, *own, *caller.guests]
+    untrusted = not spec.trusted or any(each.untrusted for each in sources)
+    confidential = spec.confidential or any(each.confidential for each in sources)
+    visit = Visit(run=host.id, call=call.id, untrusted=untrusted, confidential=confidential)
+    is_at_home = turn.host == turn.started.caller == host.id
+    has_labels = turn.untrusted >= untrusted and turn.confidential >= confidential
+    return None if visit == turn.visit or (is_at_home and has_labels) else visit
 
 
 def parent_of(caller: Caller, *, watch: bool) -> Parent:

@@ -10,6 +10,7 @@ from typing import Any
 
 from remit.core.errors import ConflictError, RunError
 from remit.core.event_fields import Failure, Usage
+from remit.core.events import RunResumed
 from remit.core.results import describe_error, jsonable
 from remit.core.state import RunState
 from remit.core.threads import LastingLoop
@@ -18,11 +19,13 @@ from remit.engines.guard.engine import MODEL_SECONDS, GuardEngine, Inbox, Job
 from remit.engines.guard.handover import Proposal, Step, walk_away
 from remit.engines.guard.metering import route_of
 from remit.engines.guard.opening import Opening, open_turn, why_it_ended
+from remit.engines.guard.parent import visit_of
 from remit.engines.guard.program import Released
 from remit.engines.guard.recall import Recall
 from remit.engines.guard.rules import Rules, serving
 from remit.home.home import Home
 from remit.journal.leases import RunBusyError
+from remit.runtime.children import StalledError
 from remit.runtime.program import Drive
 
 _BUSY_SECONDS = MODEL_SECONDS + 5
@@ -37,7 +40,7 @@ class Session:
         self.enforced, self.parent = not rules.watch, opening.parent
         self.run: str | None = None
         self.held: dict[str, Future[Step]] = {}  # By the framework's id: the calls that are between two of its hooks.
-        self.blocks_a_loop = False  # Its agent waits for it on an event loop, which a sibling may need to finish.
+        self.blocking: set[Future[Any]] = set()  # The answers for which its agent has stopped an event loop.
         self._home, self._opening, self._previous = home, opening, previous
         self._loop = LastingLoop.named("remit-guards").loop
         self._inbox, self._recall = Inbox(), Recall()
@@ -138,10 +141,14 @@ class Session:
         while inbox.new:
             try:
                 await self._replace_previous()
-                async with self.parent.alone(lambda: self.blocks_a_loop) if self.parent else nullcontext():
+                async with self.parent.alone(lambda: bool(self.blocking)) if self.parent else nullcontext():
                     self._came_to_rest(await open_turn(self.rules, self._home(), self._opening))
             except Released:
                 inbox.answer_due()
+            except StalledError as error:  # The other requests stay, since one may report what was spent.
+                for job in [job for job in inbox.new if job.answer in self.blocking]:
+                    inbox.new.remove(job)
+                    job.answer.set_exception(error)
             except RunBusyError as error:  # Another process lets go of it once its agent is quiet.
                 if time.monotonic() > deadline:
                     inbox.fail(error)
@@ -154,6 +161,8 @@ class Session:
     def _take(self, drive: Drive) -> GuardEngine:
         self.run, self.enforced, self._failure = drive.log.run, drive.log.state.started.traits.enforced, None
         self._opening = self._opening.continued()
+        if visit := visit_of(drive.log.state, self.parent):
+            drive.log.stage(RunResumed(visit=visit))
         self._engine = GuardEngine(drive, self.rules, self._recall, self._inbox)
         return self._engine
 

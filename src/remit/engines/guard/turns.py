@@ -121,9 +121,13 @@ class Turns:
 
 def wait(session: Session, answer: Future[T]) -> T | None:
     with suppress(RuntimeError):
-        session.blocks_a_loop = asyncio.get_running_loop().is_running()
-    with _unless_watching(session):
-        return answer.result()
+        asyncio.get_running_loop()
+        session.blocking.add(answer)
+    try:
+        with _unless_watching(session):
+            return answer.result()
+    finally:
+        session.blocking.discard(answer)
     return None
 
 

@@ -1,0 +1,208 @@
+"""A guarded turn that paused for a person, and goes on inside a tool of a run that it did not begin in."""
+
+import asyncio
+from contextlib import contextmanager, suppress
+from decimal import Decimal
+
+import pytest
+from support import allowing, journal
+
+import remit
+from remit.testing import ScriptedModel, call
+
+MODEL = "openai/gpt-4o-mini"
+
+
+def desk(delegate, *replies, profile=None, **declared):
+    tool = remit.tool(delegate, name="delegate", effect="read", **{"trusted": True} | declared)
+    return remit.Agent(profile, tools=[tool], model=ScriptedModel(*replies or [call("delegate")], "Done."))
+
+
+class Clerk:
+    def __init__(self, **declared):
+        self.guard, self.paid = remit.Guard(tools={"pay": {"trusted": True} | declared}), []
+
+    def pay(self, to: str) -> str:
+        self.paid.append(to)
+        return "paid"
+
+    def turn(self):
+        return self.guard.turn("Pay.", tools=[self.pay], thread="inner")
+
+    def pause(self):
+        with suppress(remit.WaitingError), self.turn() as turn:
+            for _ in range(3):
+                turn.used(MODEL, 1_000_000, 0)
+            turn.call("1", "pay", {"to": "ACME"})
+        self.run = turn.run
+        remit.Runtime().approvals()[0].approve()
+
+    @contextmanager
+    def resumed(self):
+        with self.turn() as turn:
+            turn.call("1", "pay", {"to": "ACME"})
+            turn.used(MODEL, 1_000_000, 0)
+            yield turn
+
+    def finish(self):
+        with self.resumed():
+            pass
+
+
+def delegated(run):
+    state = journal().state(run.id)
+    return state.replies - len(state.turns), state.input_tokens // 1_000_000, state.delegated_calls, state.delegated_usd
+
+
+ONE_REPLY_AND_CALL = (1, 1, 1, Decimal("0.15"))
+
+
+@pytest.fixture
+def clerk():
+    (clerk := Clerk()).pause()
+    return clerk
+
+
+def test_a_chats_next_turn_pays_for_what_it_resumes():
+    clerk = Clerk()
+    first = desk(clerk.pause).run("Go.", thread="chat")
+    second = desk(clerk.finish).run("Go on.", thread="chat")
+    assert (delegated(first), delegated(second)) == ((3, 3, 0, Decimal("0.45")), ONE_REPLY_AND_CALL)
+    assert [effect["tool"] for effect in second.summary()["effects"]] == ["pay"]
+
+
+def test_it_gets_what_its_host_has_left_and_leaves_it_nothing(clerk):
+    made = []
+
+    def delegate():
+        with clerk.resumed() as turn:
+            while True:
+                turn.check_budget()
+                made.append(turn.used(MODEL, 1, 1))
+
+    run = desk(delegate, profile=allowing(budget={"turns": 4})).run("Go.")
+    assert (len(made), run.status, run.usage.turns) == (2, "failed", 4)
+
+
+def test_a_sibling_gets_only_what_it_has_left(clerk):
+    def delegate():
+        clerk.finish()
+        with remit.Guard().turn("Think.") as turn:
+            turn.used(MODEL, 1, 1)
+
+    assert "no turns left" in desk(delegate, profile=allowing(budget={"turns": 2})).run("Go.").calls[0].result
+
+
+@pytest.mark.parametrize("error", [KeyError, TimeoutError])
+def test_its_spending_and_labels_reach_a_host_whose_tool_fails(error):
+    (clerk := Clerk(trusted=False, confidential=True)).pause()
+
+    def delegate():
+        clerk.finish()
+        raise error
+
+    state = journal().state((run := desk(delegate).run("Go.")).id)
+    assert (delegated(run), state.untrusted, state.confidential) == (ONE_REPLY_AND_CALL, True, True)
+
+
+def test_a_host_that_was_cut_off_counts_what_was_spent_inside_it_and_no_more(clerk):
+    async def cut_off():
+        spent = asyncio.Event()
+
+        def wait_again():
+            with suppress(remit.WaitingError), clerk.resumed() as turn:
+                turn.call("2", "pay", {"to": "BETA"})
+
+        async def delegate():
+            await asyncio.to_thread(wait_again)
+            spent.set()
+            await asyncio.Event().wait()
+
+        driving = asyncio.create_task(desk(delegate).arun("Go."))
+        await spent.wait()
+        driving.cancel()
+        await asyncio.wait([driving])
+
+    async def delegate():
+        pass
+
+    asyncio.run(cut_off())
+    remit.Runtime().approvals()[0].approve()
+    with clerk.resumed() as turn:
+        turn.call("2", "pay", {"to": "BETA"})
+    agent = remit.Agent(tools=[remit.tool(delegate, effect="read", trusted=True)], model=ScriptedModel("", "Done."))
+    assert delegated(agent.resume(journal().runs.newest(1, kind="agent")[0].id)) == ONE_REPLY_AND_CALL
+
+
+def test_it_counts_once_where_its_host_is_a_child_of_its_parent():
+    clerk = Clerk()
+
+    def delegate():
+        clerk.pause()
+        desk(clerk.finish).run("Go on.")
+
+    assert delegated(desk(delegate).run("Go.")) == (6, 4, 2, Decimal("0.60"))
+
+
+def test_its_host_outlasts_its_erasure(clerk):
+    def delegate():
+        clerk.finish()
+
+    def erase():
+        remit.Runtime().erase(clerk.run)
+
+    tools = [remit.tool(each, effect="read") for each in (delegate, erase)]
+    run = remit.Agent(tools=tools, model=ScriptedModel(call("delegate"), call("erase"), "Done.")).run("Go.")
+    assert (run.calls[1].status, run.status, delegated(run)) == ("completed", "completed", ONE_REPLY_AND_CALL)
+
+
+def test_what_it_did_for_a_call_that_then_failed_is_not_repeated_unasked(clerk):
+    def delegate():
+        clerk.finish()
+        raise KeyError("total")
+
+    def again():
+        with suppress(remit.WaitingError), remit.Guard(allowing("pay")).turn("Pay.", tools=[clerk.pay]) as turn:
+            turn.call("1", "pay", {"to": "ACME"})
+
+    tools = [remit.tool(each, effect="read", trusted=True) for each in (delegate, again)]
+    remit.Agent(tools=tools, model=ScriptedModel(call("delegate"), call("again"), "Done.")).run("Go.")
+    assert (clerk.paid, [each.rule for each in remit.Runtime().approvals()]) == (["ACME"], ["earlier_attempt"])
+
+
+@pytest.mark.parametrize("label", [{}, {"trusted": False}, {"confidential": True}])
+@pytest.mark.parametrize("source", ["an earlier call", "the tool"])
+def test_it_takes_on_its_hosts_labels(clerk, label, source):
+    def look():
+        return "a page"
+
+    def delegate():
+        with suppress(remit.WaitingError):
+            clerk.finish()
+
+    labels = (label, {}) if source == "an earlier call" else ({}, label)
+    declared = zip((look, delegate), labels, strict=True)
+    tools = [remit.tool(each, effect="read", **{"trusted": True} | given) for each, given in declared]
+    remit.Agent(tools=tools, model=ScriptedModel(call("look"), call("delegate"), "Done.")).run("Go.")
+    state = journal().state(clerk.run)
+    assert (state.untrusted, state.confidential) == ("trusted" in label, "confidential" in label)
+
+
+def test_it_takes_on_the_labels_of_an_earlier_child_of_the_same_call(clerk):
+    def delegate():
+        with remit.Guard().turn("Look.") as turn:
+            turn.saw("a private page", confidential=True)
+        with suppress(remit.WaitingError):
+            clerk.finish()
+
+    desk(delegate).run("Go.")
+    state = journal().state(clerk.run)
+    assert (state.untrusted, state.confidential) == (True, True)
+
+
+@pytest.mark.parametrize("trusted", [True, False])
+def test_an_approved_call_is_not_asked_about_again_in_the_chats_next_turn(trusted):
+    clerk = Clerk(destinations=["to"])
+    desk(clerk.pause, trusted=trusted).run("Pay ACME.", thread="chat")
+    desk(clerk.finish, trusted=trusted).run("Go on.", thread="chat")
+    assert clerk.paid == ["ACME"]
