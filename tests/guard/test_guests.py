@@ -5,7 +5,7 @@ from contextlib import contextmanager, suppress
 from decimal import Decimal
 
 import pytest
-from support import allowing, journal
+from support import allowing, forbidding, journal
 
 import remit
 from remit.testing import ScriptedModel, call
@@ -206,3 +206,31 @@ def test_an_approved_call_is_not_asked_about_again_in_the_chats_next_turn(truste
     desk(clerk.pause, trusted=trusted).run("Pay ACME.", thread="chat")
     desk(clerk.finish, trusted=trusted).run("Go on.", thread="chat")
     assert clerk.paid == ["ACME"]
+
+
+def paying_desk(clerk, profile, *replies):
+    tools = [remit.tool(clerk.finish, effect="read", trusted=True), remit.tool(clerk.pay, trusted=True)]
+    return remit.Agent(profile, tools=tools, model=ScriptedModel(*replies, "Done."))
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize("cap", ["run", "thread", "day"])
+def test_it_and_its_host_cannot_pass_a_cap_together(clerk, cap, order):
+    profile = forbidding("pay", f"context.history.{cap}.pay.count > 1")
+    paying_desk(clerk, profile, *[call("finish"), call("pay", to="BETA")][::order]).run("Go.")
+    assert len(clerk.paid) == 1
+
+
+def test_its_writes_are_among_its_hosts_actions(clerk):
+    run = paying_desk(clerk, allowing("pay", budget={"actions": 1}), call("finish"), call("pay", to="BETA")).run("Go.")
+    assert [each.rule for each in run.approvals] == ["budget.actions"]
+
+
+@pytest.mark.parametrize("roll_up_from", [1, 16])
+@pytest.mark.parametrize("cap", ["run", "thread", "day"])
+def test_its_call_is_totalled_once(cap, roll_up_from, monkeypatch):
+    monkeypatch.setattr("remit.journal.tallies._ROLL_UP_FROM", roll_up_from)
+    desk((clerk := Clerk()).pause).run("Go.", thread="chat")
+    replies = call("finish"), *(call("pay", to=to) for to in "BCD")
+    paying_desk(clerk, forbidding("pay", f"context.history.{cap}.pay.count > 3"), *replies).run("Go.", thread="chat")
+    assert clerk.paid == ["ACME", "B", "C"]

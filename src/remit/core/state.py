@@ -34,6 +34,7 @@ class Call:
     started_seq: int = 0
     started_at: int = 0
     attempts: int = 0
+    host_root: Root | None = None  # Of the run inside which its guarded turn made it. It counts there too.
     rule: str | None = None
     result: Any = None
     blob: str | None = None
@@ -138,6 +139,10 @@ class RunState:
     def host(self) -> str | None:
         """The run that pays for what this one spends now."""
         return (self.visit and self.visit.run) or self.started.caller
+
+    @property
+    def host_root(self) -> Root | None:
+        return self.visit.root if self.visit else None
 
     @property
     def has_approved_plan(self) -> bool:
@@ -291,7 +296,8 @@ class RunState:
         call.unsettled, call.result, call.attachments, call.reported = unsettled, None, (), None
         call.started, call.started_seq, call.rule = event, self.seq + 1, event.rule
         call.started_at = call.started_at or at
-        self.calls_started += call.attempts == 0
+        if not call.attempts:
+            self.calls_started, call.host_root = self.calls_started + 1, self.host_root
         call.attempts += 1
         if event.cost_usd is not None:
             self._charge(event.cost_usd)

@@ -4,6 +4,9 @@ Each call that starts adds a tally, and one that turns out not to have happened 
 commit rolls its tenant's new tallies up into totals, so a check reads few rows however long the history is.
 
 A run that is told of an earlier attempt's effects adds a tally of no calls for each tool, which outlasts its erasure.
+
+A guarded turn that goes on inside another family of runs adds a copy of each tally there, and is held to the totals of
+both families.
 """
 
 import json
@@ -16,6 +19,7 @@ from sqlalchemy import BigInteger, Connection, Table, bindparam, false, func, li
 
 from remit.core import events as ev
 from remit.core.canonical import digest
+from remit.core.event_fields import Root
 from remit.core.quorums import person_key
 from remit.core.state import Call, RunState
 from remit.core.tool import OUTSIDE_EFFECTS
@@ -37,6 +41,8 @@ _SPANS_MS = (60_000, 3_600_000, DAY_MS)  # Totals are kept for each minute, hour
 _ROLL_UP_FROM = 16
 _ROLL_UP_MOST = 5_000  # In one commit. A tenant's first cap may find a long history.
 _SIMULATED = "simulated "  # Before a tally's destinations. It then counts only within its own family of runs.
+# In place of a copy's destinations. It counts only where the original does not.
+_FOR_RUN, _FOR_RUN_AND_THREAD = "copy for run", "copy for run and thread"
 _END_OF_TIME = 2**62
 _EXACT = Context(prec=200)
 
@@ -129,11 +135,11 @@ def tallies_of(state: RunState, records: Iterable[ev.Record]) -> list[dict[str, 
     rows = []
     for _, _, event in records:
         if type(event) is ev.CallStarted and (call := state.calls[event.call]).attempts == 1:
-            rows.append(_row(state, call, 1))
+            rows += _rows(state, call, 1)
         elif type(event) is ev.CallFinished or type(event) is ev.WaitClosed:
             name = event.call if isinstance(event, ev.CallFinished) else state.waits[event.wait].opened.call
             if (call := state.calls[name]).status == "failed":
-                rows.append(_row(state, call, -1))
+                rows += _rows(state, call, -1)
         elif type(event) is ev.RunStarted:
             rows += (_told_row(state, effect.tool) for effect in event.earlier_effects)
     return list({row["call"]: row for row in rows}.values())
@@ -151,7 +157,10 @@ def read_history(
     coming = [_tally(row) for row in unwritten if not _TALLY.rows(connection, **row)]
     recent = [*_UNROLLED.rows(connection, tenant=state.started.tenant), *coming]
     return {
-        counter: _sum([*_rolled(connection, state, counter, now), *_within(recent, state, counter, now)])
+        counter: _most(
+            _sum([*_rolled(connection, state, root, counter, now), *_within(recent, state, root, counter, now)])
+            for root in _roots(state, counter)
+        )
         for counter in wanted
     }
 
@@ -166,7 +175,7 @@ def roll_up(connection: Connection, tenant: str, now: int) -> None:
     by_thread: dict[tuple[Any, ...], list[Any]] = {}
     by_period: dict[tuple[Any, ...], list[Any]] = {}
     for row in connection.execute(rolling.returning(*_COUNTED)).all():
-        for root in (row.root, ""):
+        for root in [row.root] if row.destinations == _FOR_RUN else [row.root, ""]:
             by_thread.setdefault((tenant, row.thread, root, row.tool.lower()), []).append(row)
         for owner in _owners(row) if row.at > oldest else ():
             for span in _SPANS_MS:
@@ -179,10 +188,13 @@ def roll_up(connection: Connection, tenant: str, now: int) -> None:
 def actions_elsewhere(connection: Connection, state: RunState, until: int | None = None) -> int:
     """How many calls with an outside effect the other runs of this one's family have made."""
     column = tallies.c
-    family = (column.tenant == state.started.tenant) & (column.thread == state.root.thread)
-    others = family, column.root == state.root.run, column.run != state.id, column.outside
-    query = select(func.sum(column.calls)).where(*others)
-    return int(connection.scalar(query if until is None else query.where(column.at <= until)) or 0)
+
+    def made_in(root: Root) -> int:
+        family = column.tenant == state.started.tenant, column.thread == root.thread, column.root == root.run
+        query = select(func.sum(column.calls)).where(*family, column.run != state.id, column.outside)
+        return int(connection.scalar(query if until is None else query.where(column.at <= until)) or 0)
+
+    return max(map(made_in, _roots(state)))
 
 
 class Tallies(Repository):
@@ -192,12 +204,18 @@ class Tallies(Repository):
         """`state` is the run as it was then."""
         column = tallies.c
         longest = max((WINDOWS[each.scope][1] for each in wanted if each.scope in WINDOWS), default=0)
-        near = or_(column.thread == state.root.thread, column.at > then - longest)
+        near = or_(column.thread.in_([root.thread for root in _roots(state)]), column.at > then - longest)
         of_tools = func.lower(column.tool).in_({each.tool for each in wanted})
         query = select(*_COUNTED).filter_by(tenant=state.started.tenant)
         others = self._rows(query.where(near, column.run != state.id, column.at <= then, of_tools)) if wanted else []
-        rows = [*others, *(_tally(_row(state, call, 1)) for call in state.calls.values() if counts(call))]
-        return {counter: _sum(_within(rows, state, counter, then)) for counter in wanted}
+        rows = [
+            *others,
+            *(_tally(row) for call in filter(counts, state.calls.values()) for row in _rows(state, call, 1)),
+        ]
+        return {
+            counter: _most(_sum(_within(rows, state, root, counter, then)) for root in _roots(state, counter))
+            for counter in wanted
+        }
 
     def outside_tools(self, tenant: str, runs: Collection[str]) -> list[str]:
         """Those with which these runs have had an effect, or were told of one.
@@ -214,9 +232,25 @@ class Tallies(Repository):
             return actions_elsewhere(connection, state, then)
 
 
-def _rolled(connection: Connection, state: RunState, counter: Counter, now: int) -> Iterator[Any]:
+def _roots(state: RunState, counter: Counter | None = None) -> list[Root]:
+    return (
+        [state.root]
+        if state.host_root is None or (counter and counter.scope in WINDOWS)
+        else [state.root, state.host_root]
+    )
+
+
+def _most(totals: Iterable[Total]) -> Total:
+    most, *others = totals
+    for total in others:
+        amounts = {name: max(amount, most.amounts.get(name, amount)) for name, amount in total.amounts.items()}
+        most = Total(max(most.calls, total.calls), most.amounts | amounts)
+    return most
+
+
+def _rolled(connection: Connection, state: RunState, root: Root, counter: Counter, now: int) -> Iterator[Any]:
     """A window is single tallies up to a whole minute, minutes up to a whole hour, hours, and then days."""
-    tenant, root = state.started.tenant, state.root
+    tenant = state.started.tenant
     if counter.scope not in WINDOWS:
         rows = _TOTALS.rows(connection, tenant=tenant, thread=root.thread, root=root.run * (counter.scope == "run"))
         yield from (row for row in rows if row.tool == counter.tool)
@@ -224,18 +258,18 @@ def _rolled(connection: Connection, state: RunState, counter: Counter, now: int)
     since = now - WINDOWS[counter.scope][1]
     edges = [since - since % span + span for span in _SPANS_MS]
     singles = _ROLLED_BETWEEN.rows(connection, tenant=tenant, after=since, before=edges[0])
-    yield from _within(singles, state, counter, now)
+    yield from _within(singles, state, root, counter, now)
     which = {"tenant": tenant, "owner": _owner_of(counter, state), "tool": counter.tool}
     for span, first, before in zip(_SPANS_MS, edges, [*edges[1:], _END_OF_TIME], strict=True):
         yield from _PERIOD_TOTALS.rows(connection, **which, span=span, first=first, before=before)
 
 
-def _within(rows: Iterable[Any], state: RunState, counter: Counter, now: int) -> list[Any]:
+def _within(rows: Iterable[Any], state: RunState, root: Root, counter: Counter, now: int) -> list[Any]:
     of_tool = (row for row in rows if row.tool.lower() == counter.tool)
     if counter.scope == "run":
-        return [row for row in of_tool if row.root == state.root.run]
+        return [row for row in of_tool if row.root == root.run]
     if counter.scope == "thread":
-        return [row for row in of_tool if row.thread == state.root.thread]
+        return [row for row in of_tool if row.thread == root.thread and row.destinations != _FOR_RUN]
     owner, since = _owner_of(counter, state), now - WINDOWS[counter.scope][1]
     return [row for row in of_tool if row.at > since and owner in _owners(row)]
 
@@ -251,6 +285,8 @@ def _owner_of(counter: Counter, state: RunState) -> str:
 
 
 def _owners(row: Any) -> list[str]:
+    if row.destinations in (_FOR_RUN, _FOR_RUN_AND_THREAD):
+        return []
     owners = ["tenant", user_as_owner(row.user), *row.destinations.removeprefix(_SIMULATED).split()]
     return [_apart(owner, row.root) for owner in owners] if row.destinations.startswith(_SIMULATED) else owners
 
@@ -278,6 +314,17 @@ def _place(state: RunState) -> dict[str, Any]:
 def _told_row(state: RunState, tool: str) -> dict[str, Any]:
     nothing = {"calls": 0, "amounts": "{}", "destinations": "", "outside": True, "rolled": False}
     return _place(state) | {"call": f"{state.id} told of {tool}", "tool": tool, "at": state.started_at} | nothing
+
+
+def _rows(state: RunState, call: Call, sign: int) -> list[dict[str, Any]]:
+    row = _row(state, call, sign)
+    if (host := call.host_root) is None:
+        return [row]
+    scope = _FOR_RUN if host.thread == state.root.thread else _FOR_RUN_AND_THREAD
+    return [
+        row,
+        row | {"call": f"{row['call']} copied", "root": host.run, "thread": host.thread, "destinations": scope},
+    ]
 
 
 def _row(state: RunState, call: Call, sign: int) -> dict[str, Any]:

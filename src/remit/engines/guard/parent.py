@@ -86,7 +86,8 @@ def visit_of(turn: RunState, parent: Parent | None) -> Visit | None:
     sources = [host, *own, *caller.guests]
     untrusted = not spec.trusted or any(each.untrusted for each in sources)
     confidential = spec.confidential or any(each.confidential for each in sources)
-    visit = Visit(run=host.id, call=call.id, untrusted=untrusted, confidential=confidential)
+    root = None if host.root == turn.root else host.root
+    visit = Visit(run=host.id, call=call.id, root=root, untrusted=untrusted, confidential=confidential)
     is_at_home = turn.host == turn.started.caller == host.id
     has_labels = turn.untrusted >= untrusted and turn.confidential >= confidential
     return None if visit == turn.visit or (is_at_home and has_labels) else visit
