@@ -54,6 +54,7 @@ class Order:
     labels_from: Sequence[str] = ()  # Unrelated runs whose trust labels this one takes on.
     words: str | None = None  # The part of the input that a person wrote.
     untrusted: bool = False  # The rest of the input came from a stranger.
+    confidential: bool = False
     job: JobCall | None = None
     earlier_effects: Sequence[EarlierEffect] = ()
     # Only as the thread's first turn, so that the thread's name keeps the order from repeating.
@@ -84,14 +85,10 @@ async def start_run(config: RunConfig, order: Order, *, queued: bool = False) ->
         check_thread_is_free(thread, user, known.user, known.active_run)
         turn = known.turns + 1
     earlier = journal.turns_before(tenant, thread, turn)
-    ancestor = journal.state(forebear) if (forebear := order.retry_of or parent_in(order.relation)) else None
-    if ancestor is not None:  # A subagent's prompt was written under its parent's labels.
-        earlier.append(ancestor)
-    restored = ancestor is not None and ancestor.restored
-    if order.retry_of and order.relation is not None and order.relation.type == "child_of":
-        earlier.append(ancestor := journal.state(order.relation.run))  # It may not be the last attempt's parent.
-    earlier += map(journal.state, order.labels_from)
-    confidential = any(state.confidential for state in earlier) or _in_a_confidential_tool(ancestor, order)
+    ancestors = [journal.state(run) for run in _ancestors_of(order)]
+    ancestor = ancestors[-1] if ancestors else None
+    earlier += [*ancestors, *map(journal.state, order.labels_from)]
+    confidential = order.confidential or any(state.confidential for state in earlier)
     account = order.account or (ancestor.started.account if ancestor else None)
     is_subagent = order.relation is not None and order.relation.type == "subagent_of"
     effective = config.effective()
@@ -148,19 +145,18 @@ async def start_run(config: RunConfig, order: Order, *, queued: bool = False) ->
             launch=config.launch(),
             earlier_effects=tuple(dict.fromkeys([*order.earlier_effects, *remembered])),
             simulated=order.simulated or bool(is_subagent and ancestor and ancestor.started.simulated),
-            restored=restored or (ancestor is not None and ancestor.restored),
+            restored=any(state.restored for state in ancestors),
             untrusted=bool(order.untrusted or shown or order.history or notes or any(s.untrusted for s in earlier)),
             confidential=confidential or bool(notes and workspace.mark.exists()),
         )
         return await RunLog.create(journal, run, started, kept)
 
 
-def _in_a_confidential_tool(parent: RunState | None, order: Order) -> bool:
-    """What such a tool has read may be in its child's prompt before the parent has any of it."""
-    if parent is None or order.relation is None or order.relation.type != "child_of":
-        return False
-    call = parent.calls.get(order.idempotency_key or "")
-    return call is not None and bool(parent.effective["tools"][call.tool].get("confidential"))
+def _ancestors_of(order: Order) -> list[str]:
+    """Its input was written under their labels. A retried child's parent may not be the last attempt's."""
+    if order.retry_of and order.relation is not None and order.relation.type == "child_of":
+        return [order.retry_of, order.relation.run]
+    return [run] if (run := order.retry_of or parent_in(order.relation)) else []
 
 
 def _check_subscription(effective: dict[str, Any], earlier: Sequence[RunState]) -> None:
