@@ -46,11 +46,19 @@ class Caller:
     has_children: bool = False
     has_ended: bool = False
 
-    @property
-    def guests(self) -> list[RunState]:
-        """The guarded turns that began elsewhere, and have gone on inside this attempt."""
-        journal, run = self.children.log.journal, self.children.log.run
-        return [each for each in self.children.guests(children_of(journal, run)) if each.id in self.joined]
+    def labels(self) -> tuple[bool, bool]:
+        """Whether what the tool writes for a child is untrusted, and whether it is confidential.
+
+        It is the tool's output, and may hold the answers of its earlier children.
+        """
+        log, spec = self.children.log, self.children.spec(self.call)
+        own = children_of(log.journal, log.run)
+        earlier = [*log.journal.states([run for run in own if run in self.joined]), *self.children.guests(own)]
+        sources = [log.state, *(each for each in earlier if each.id in self.joined)]
+        return (
+            not spec.trusted or any(each.untrusted for each in sources),
+            spec.confidential or any(each.confidential for each in sources),
+        )
 
 
 CALLER: ContextVar[Caller | None] = ContextVar("caller", default=None)

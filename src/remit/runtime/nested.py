@@ -18,7 +18,7 @@ from remit.profiles.profile import Profile, amended, remit_fields
 from remit.runtime import runs
 from remit.runtime.children import Caller
 from remit.runtime.program import Setup
-from remit.runtime.relations import callers_of, children_of, descendants
+from remit.runtime.relations import callers_of, descendants
 from remit.runtime.runs import Observer
 from remit.runtime.setups import config_for
 from remit.runtime.start import Order
@@ -31,7 +31,7 @@ async def start(caller: Caller, setup: Setup, order: Order, observer: Observer) 
     children, parent = caller.children, caller.children.log.state
     order, setup = _in_the_name_of(children.log.journal, parent, order), _within(caller, setup)
     if caller.has_ended:  # A task that the tool left behind. Its prompt may still be a model's.
-        order = replace(labelled(caller, order), relation=Relation(type="follow_up_to", run=parent.id))
+        order = replace(_labelled(caller, order), relation=Relation(type="follow_up_to", run=parent.id))
         return await runs.start_once(children.config.home, setup, order, observer)
     async with children.turn(caller) as known:
         children.require_none_waiting(caller, known)
@@ -43,7 +43,7 @@ async def start(caller: Caller, setup: Setup, order: Order, observer: Observer) 
             caller.joined.append(child.id)
             return await _resume(caller, setup, child, known, observer)
         # The tool may have worded the same work otherwise.
-        order = replace(labelled(caller, order), earlier_effects=done_by(children.log.journal, earlier))
+        order = replace(_labelled(caller, order), earlier_effects=done_by(children.log.journal, earlier))
         caller.joined.append(str(order.id))
         budget = tightest(setup.amended, children.budget_for(None, known))
         document = amended(setup.amended, budget=budget).to_dict()
@@ -87,19 +87,14 @@ def done_by(journal: Journal, children: Sequence[RunState]) -> list[EarlierEffec
     return [EarlierEffect(tool=call.tool, description=describe_effects([call])) for call in done]
 
 
-def labelled(caller: Caller, order: Order) -> Order:
-    """What a tool adds to its child's input is that tool's output, and may hold the answers of its earlier children."""
-    log = caller.children.log
-    tool = log.state.effective["tools"][caller.call.tool]
-    untrusted, confidential = order.untrusted, bool(tool.get("confidential"))
+def _labelled(caller: Caller, order: Order) -> Order:
+    """An input that the tool only passes on was written under the parent's labels, which every child takes."""
     given = jsonable(order.input)
-    written = leaves(list(given.values()) if isinstance(given, dict) else given, keys=True)
-    if not set(written) <= set(leaves(caller.call.proposed.arguments, keys=True)):
-        own = [run for run in children_of(log.journal, log.run) if run in caller.joined]
-        earlier = [*log.journal.states(own), *caller.guests]
-        untrusted |= not tool.get("trusted") or any(run.untrusted for run in earlier)
-        confidential |= any(run.confidential for run in earlier)
-    return replace(order, untrusted=untrusted, confidential=confidential)
+    texts = leaves(list(given.values()) if isinstance(given, dict) else given, keys=True)
+    if set(texts) <= set(leaves(caller.call.proposed.arguments, keys=True)):
+        return replace(order, confidential=caller.children.spec(caller.call).confidential)
+    untrusted, confidential = caller.labels()
+    return replace(order, untrusted=order.untrusted or untrusted, confidential=confidential)
 
 
 def _in_the_name_of(journal: Journal, parent: RunState, order: Order) -> Order:

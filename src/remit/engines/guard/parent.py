@@ -79,13 +79,8 @@ def visit_of(turn: RunState, parent: Parent | None) -> Visit | None:
     """What the turn must record before it goes on, if it has moved or has labels to take."""
     if parent is None or parent.watch:
         return None if turn.host == turn.started.caller else Visit()
-    caller, log = parent.caller, parent.caller.children.log
-    host, call, spec = log.state, caller.call, caller.children.spec(caller.call)
-    # The tool may have shaped what the turn goes on with, from its own reading or the answers of its other children.
-    own = log.journal.states([run for run in children_of(log.journal, log.run) if run in caller.joined])
-    sources = [host, *own, *caller.guests]
-    untrusted = not spec.trusted or any(each.untrusted for each in sources)
-    confidential = spec.confidential or any(each.confidential for each in sources)
+    host, call = parent.caller.children.log.state, parent.caller.call
+    untrusted, confidential = parent.caller.labels()  # Remit does not see all that the tool hands to the agent.
     root = None if host.root == turn.root else host.root
     visit = Visit(run=host.id, call=call.id, root=root, untrusted=untrusted, confidential=confidential)
     is_at_home = turn.host == turn.started.caller == host.id

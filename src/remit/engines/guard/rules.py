@@ -21,7 +21,7 @@ from remit.runtime.program import Drive, Engine, RunConfig, Setup
 from remit.runtime.setups import config_for
 
 
-class Caller(Protocol):
+class AgentEnd(Protocol):
     """The agent's end of the call that this task is serving."""
 
     parse: Callable[[dict[str, Any]], Parsed] | None
@@ -30,7 +30,7 @@ class Caller(Protocol):
 
 
 # Through these, a setup holds nothing of any one turn or call, and so is compiled once for all of them.
-caller: ContextVar[Caller] = ContextVar("caller")
+caller: ContextVar[AgentEnd] = ContextVar("caller")
 serving: ContextVar[Callable[[Drive], Engine]] = ContextVar("serving")
 
 
