@@ -170,6 +170,26 @@ def test_what_it_did_for_a_call_that_then_failed_is_not_repeated_unasked(clerk):
     assert (clerk.paid, [each.rule for each in remit.Runtime().approvals()]) == (["ACME"], ["earlier_attempt"])
 
 
+def test_its_host_does_not_repeat_unasked_what_it_did_for_a_call_that_then_failed(clerk):
+    def finish():
+        clerk.finish()
+        raise KeyError("total")
+
+    tools = [remit.tool(finish, effect="read", trusted=True), remit.tool(clerk.pay, trusted=True)]
+    model = ScriptedModel(call("finish"), call("pay", to="ACME"), "Done.")
+    run = remit.Agent(allowing("pay"), tools=tools, model=model).run("Go.")
+    assert (clerk.paid, [each.rule for each in run.approvals]) == (["ACME"], ["earlier_attempt"])
+
+
+def test_the_retry_of_its_host_is_told_what_it_did_and_asks_before_a_repeat(clerk):
+    failed = paying_desk(clerk, allowing("pay", budget={"turns": 3}), call("finish"), call("pay", to="BETA")).run("Go.")
+    tools = [remit.tool(clerk.finish, effect="read", trusted=True), remit.tool(clerk.pay, trusted=True)]
+    again = remit.Agent(allowing("pay"), tools=tools, model=(model := ScriptedModel(call("pay", to="ACME"))))
+    run = again.retry(failed.id)
+    assert (clerk.paid, [each.rule for each in run.approvals]) == (["ACME", "BETA"], ["earlier_attempt"])
+    assert "ACME" in model.requests[0].messages[0].text
+
+
 @pytest.mark.parametrize("label", [{}, {"trusted": False}, {"confidential": True}])
 @pytest.mark.parametrize("source", ["an earlier call", "the tool"])
 def test_it_takes_on_its_hosts_labels(clerk, label, source):

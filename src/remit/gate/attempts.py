@@ -42,8 +42,26 @@ def earlier_attempts(state: RunState, relatives: Sequence[RunState]) -> list[Run
 
 def inherited_effects(state: RunState, relatives: Sequence[RunState]) -> Sequence[EarlierEffect]:
     """A child also has those of the runs above it."""
-    known = {run.id: run for run in relatives} if state.started.caller else {}
-    return [effect for run in _lineage(state, known) for effect in run.started.earlier_effects]
+    return [effect for run in lineage_of(state, relatives) for effect in run.started.earlier_effects]
+
+
+def lineage_of(state: RunState, relatives: Sequence[RunState]) -> list[RunState]:
+    return _lineage(state, {run.id: run for run in relatives} if state.started.caller else {})
+
+
+def effects_of_guests(
+    hosts: Sequence[RunState], relatives: Sequence[RunState], *, in_failed_calls: bool = False
+) -> Iterator[EarlierEffect]:
+    """A guest is a guarded turn that began elsewhere. Only its host's report says what it did inside the host."""
+    parents = {run.id: run.started.caller for run in relatives}
+    for host in hosts:
+        for report in host.subagents.values():
+            call = host.calls.get(report.call)
+            if parents.get(report.run) == host.id or (in_failed_calls and (call is None or call.status != "failed")):
+                continue
+            for effect in report.effects:
+                description = f"{effect['tool']} {as_text(effect['arguments'])[:_MOST_CHARS]} ({effect['call']})"
+                yield EarlierEffect(tool=effect["tool"], description=description)
 
 
 def _unfinished_before(run: RunState, relatives: Sequence[RunState]) -> Iterator[RunState]:

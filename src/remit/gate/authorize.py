@@ -9,7 +9,14 @@ from remit.core.results import describe_error
 from remit.core.state import Call, RunState
 from remit.core.text import counted
 from remit.core.tool import OUTSIDE_EFFECTS, ToolSpec
-from remit.gate.attempts import describe_effects, earlier_attempts, inherited_effects, repeated_by
+from remit.gate.attempts import (
+    describe_effects,
+    earlier_attempts,
+    effects_of_guests,
+    inherited_effects,
+    lineage_of,
+    repeated_by,
+)
 from remit.gate.authority import Authority
 from remit.gate.cedar_values import instant, to_cedar
 from remit.gate.history import history_for_policy
@@ -136,8 +143,14 @@ def _doubt(case: Case) -> Verdict | None:
 def _repeat(case: Case) -> Verdict | None:
     if case.spec.effect not in OUTSIDE_EFFECTS:
         return None
-    done = [each.description for each in inherited_effects(case.state, case.runs) if each.tool == case.spec.name]
-    if repeated := repeated_by(case.call, case.spec, earlier_attempts(case.state, case.runs[:-1]), case.reused):
+    attempts = earlier_attempts(case.state, case.runs[:-1])
+    known = (
+        *inherited_effects(case.state, case.runs),
+        *effects_of_guests(attempts, case.runs),
+        *effects_of_guests(lineage_of(case.state, case.runs), case.runs, in_failed_calls=True),
+    )
+    done = list(dict.fromkeys(each.description for each in known if each.tool == case.spec.name))
+    if repeated := repeated_by(case.call, case.spec, attempts, case.reused):
         done.append(describe_effects(repeated))
     reason = f"An earlier attempt has already done this: {'; '.join(done)}."
     return Verdict("ask", "earlier_attempt", reason) if done else None

@@ -35,7 +35,7 @@ class Parent:
         return None if self.watch else self.caller.call.id
 
     def earlier_effects(self) -> list[EarlierEffect]:
-        """Of the turns that it may be another attempt at. The gate itself finds the children of a failed call."""
+        """Of the turns that it may be another attempt at. The gate itself finds those of a call that failed."""
         caller, journal = self.caller, self.caller.children.log.journal
         if self.watch:
             return []
@@ -44,10 +44,8 @@ class Parent:
             rows = journal.runs.related_to(state.id, "child_of")
             own = (row for row in rows if row.idempotency_key == self.call and not row.erased)
             earlier += journal.states([row.id for row in own if row.status not in ("failed", "cancelled")])
-        for guest in caller.children.guests(children_of(journal, state.id)):
-            call = state.calls.get(report_to(state.id, journal, guest).call)
-            if call is not None and (call.id == self.call or call.status == "failed"):
-                earlier.append(guest)
+        guests = caller.children.guests(children_of(journal, state.id))
+        earlier += (guest for guest in guests if report_to(state.id, journal, guest).call == self.call)
         return done_by(journal, [each for each in earlier if each.id not in caller.joined])
 
     def binding(self, setup: Setup, turn: RunState | None) -> Setup:
