@@ -129,3 +129,26 @@ def test_a_slip_in_the_tenants_name_is_pointed_out(shell, tmp_path):
     (policy := tmp_path / "standing.cedar").write_text("forbid(principal, action, resource);")
     assert "Check its spelling" in shell("policy", "set", policy, "--tenant", "acne").stderr
     assert "no halt to lift" in shell("halt", "--lift", "--tenant", "acne").stdout
+
+
+@pytest.mark.parametrize("condition", ['context.args.cents == "900"', "[7, 8].contains(context.args.to)"])
+def test_a_rule_that_compares_different_types_denies(ledger, stand, condition):
+    stand(f'forbid(principal, action == Action::"pay", resource) when {{ {condition} }};')
+    run = paying(ledger).run("Go.")
+    assert (statuses(run), "not compatible" in ledger.told()[0]) == (["denied"], True)
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        'forbid(principal, action == Action::"wire", resource) when { context.args.to == 7 };',
+        'forbid(principal, action == Action::"add", resource) when { context.args.a == "7" };',
+        'forbid(principal, action, resource) when { action == Action::"wire" && context.args.to == 7 };',
+        'forbid(principal, action, resource) when { action == Action::"add" && context.args.to == 7 };',
+        'forbid(principal, action in [Action::"wire"], resource) when { context.args.to == 7 };',
+        "forbid(principal, action, resource) when { context.args has account && context.args.account == 7 };",
+    ],
+)
+def test_a_rule_about_another_tools_types_denies_nothing(ledger, stand, rule):
+    stand(rule)
+    assert statuses(paying(ledger).run("Go.")) == ["completed"]

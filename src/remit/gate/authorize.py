@@ -115,6 +115,8 @@ def _inherited(case: Case) -> Verdict | None:
 
 def _decided_by(policy: "Policy", case: Case, profile: str | None = None) -> Verdict:
     spec, state = case.spec, case.state
+    if mismatch := policy.mismatch(spec):
+        return mismatch
     arguments = to_cedar(case.call.arguments, spec.schema, spec.schema, policy.read_as_text)
     context = {"args": arguments, "effect": spec.effect, "untrusted": state.untrusted}
     if policy.reads_the_clock:

@@ -29,12 +29,39 @@ _MAX_DEPTH = 6
 
 def policy_mistakes(rules: dict[str, Any], granted: Sequence[ToolSpec], known: Sequence[ToolSpec]) -> dict[str, str]:
     """The first mistake of each rule that has one."""
+    schema, untyped = _schema_for(rules, granted, known)
+    parameters = {name for tool in known for name in tool.schema.get("properties", {})}
+    mistakes = {}
+    for name, rule in rules.items():
+        if problem := history_mistake(rule) or _without_destination(rule, known):
+            mistakes[name] = problem
+        elif "args" not in untyped and (unknown := set(attributes(rule, of="args")) - parameters):
+            mistakes[name] = f"no tool has a parameter named {min(unknown)}"
+        elif untyped & set(attributes(rule)):  # Cedar has no type for it. If the rule errors, it still denies.
+            continue
+        elif problem := next(_errors(rule, schema), None):
+            mistakes[name] = problem
+    return mistakes
+
+
+def type_mismatches(rules: dict[str, Any], tool: ToolSpec, known: Sequence[ToolSpec]) -> dict[str, str]:
+    """Where a rule compares an argument with a value of another type. It may name other tools and their arguments."""
+    schema, untyped = _schema_for(rules, [tool], known)
+    typed = {name: rule for name, rule in rules.items() if not untyped & set(attributes(rule))}
+    problems = ((name, problem) for name, rule in typed.items() for problem in _errors(rule, schema))
+    return {name: problem for name, problem in problems if "not compatible" in problem}
+
+
+def _schema_for(
+    rules: dict[str, Any], granted: Sequence[ToolSpec], known: Sequence[ToolSpec]
+) -> tuple[cedarpy.Schema, set[str]]:
+    """With the names of the arguments that have no Cedar type."""
     untyped: set[str] = set()
     read, as_text = readings(rules, known), read_as_text(rules)
     as_words = as_text - read_as_figures(rules)
     totals = _record({tool.name: _totals([each for each in read if each.tool == tool.name]) for tool in known})
     history = _record(dict.fromkeys(SCOPES, totals))
-    actions: dict[str, Any] = {tool.name: {} for tool in known}
+    actions: dict[str, Any] = {name: {} for name in (*_actions_in(rules), *(tool.name for tool in known))}
     for tool in granted:
         arguments = _type_of(tool.schema, tool.schema, untyped, as_text, as_words, 0)
         if arguments is None:
@@ -45,19 +72,7 @@ def policy_mistakes(rules: dict[str, Any], granted: Sequence[ToolSpec], known: S
             "appliesTo": {"principalTypes": ["User"], "resourceTypes": ["Profile"], "context": context}
         }
     namespace = {"entityTypes": {"User": {}, "Profile": {}}, "actions": actions}
-    schema = cedarpy.Schema.from_json_str(json.dumps({"": namespace}))
-    parameters = {name for tool in known for name in tool.schema.get("properties", {})}
-    mistakes = {}
-    for name, rule in rules.items():
-        if problem := history_mistake(rule) or _without_destination(rule, known):
-            mistakes[name] = problem
-        elif "args" not in untyped and (unknown := set(attributes(rule, of="args")) - parameters):
-            mistakes[name] = f"no tool has a parameter named {min(unknown)}"
-        elif untyped & set(attributes(rule)):  # Cedar has no type for it. If the rule errors, it still denies.
-            continue
-        elif problem := _first_error(rule, schema):
-            mistakes[name] = problem
-    return mistakes
+    return cedarpy.Schema.from_json_str(json.dumps({"": namespace})), untyped
 
 
 def attributes(node: Any, of: str | None = None) -> Iterator[str]:
@@ -72,17 +87,25 @@ def attributes(node: Any, of: str | None = None) -> Iterator[str]:
         yield from attributes(child, of)
 
 
+def _actions_in(node: Any) -> Iterator[str]:
+    """Cedar takes a rule about an action that its schema lacks for a rule about every action."""
+    if isinstance(node, dict) and node.get("type") == "Action" and isinstance(node.get("id"), str):
+        yield node["id"]
+    for child in node.values() if isinstance(node, dict) else node if isinstance(node, list) else ():
+        yield from _actions_in(child)
+
+
 def _without_destination(rule: dict[str, Any], known: Sequence[ToolSpec]) -> str | None:
     counted = {each.tool for each in readings(rule, known) if each.by_destination}
     lacking = (tool.name for tool in known if tool.name in counted and not tool.destinations)
     return next((f"{name} declares no destinations, so it has no history for one" for name in lacking), None)
 
 
-def _first_error(rule: dict[str, Any], schema: cedarpy.Schema) -> str | None:
+def _errors(rule: dict[str, Any], schema: cedarpy.Schema) -> Iterator[str]:
     alone = {"staticPolicies": {"rule": rule}, "templates": {}, "templateLinks": []}
     errors = cedarpy.validate_policies(cedarpy.policies_from_json_str(json.dumps(alone)), schema).errors
     problems = (re.sub(r"^.*?for policy `\w+`, ", "", error.error) for error in errors)
-    return next((problem for problem in problems if not _HARMLESS.search(problem)), None)
+    return (problem for problem in problems if not _HARMLESS.search(problem))
 
 
 def _type_of(

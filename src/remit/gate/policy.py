@@ -15,7 +15,7 @@ from remit.core.event_fields import Requirement, StandingPolicy
 from remit.core.tool import ToolSpec
 from remit.gate import cedar_uses
 from remit.gate.annotations import requirement_of
-from remit.gate.cedar_schema import policy_mistakes
+from remit.gate.cedar_schema import policy_mistakes, type_mismatches
 from remit.gate.cedar_values import to_cedar
 from remit.gate.tool import Tool
 from remit.gate.verdict import Verdict
@@ -82,7 +82,8 @@ class Policy:
         needs_permit: bool = True,
     ) -> None:
         """Without `needs_permit`, a policy that has no `permit` only restricts."""
-        self._name = name
+        self._name, self._tools, self._is_checked = name, tools, every_action_known
+        self._mismatches: dict[str, str] = {}  # By the digests of the tools that have been called.
         try:
             parsed = json.loads(cedarpy.policies_to_json_str(text))
         except ValueError as error:
@@ -119,6 +120,17 @@ class Policy:
         others = {name: rule for name, rule in self._rules.items() if f'"{prefix}' not in json.dumps(rule)}
         if mistakes := policy_mistakes(others, granted.specs, known.specs):
             raise PolicyError(*(f"{self._label(name)}: {mistake}" for name, mistake in mistakes.items()))
+
+    def mismatch(self, tool: ToolSpec) -> Verdict | None:
+        """To Cedar, values of different types are just unequal, so a `forbid` that compares them would never apply."""
+        if self._is_checked:
+            return None
+        if tool.digest not in self._mismatches:
+            found = type_mismatches(self._rules, tool, self._tools).items()
+            self._mismatches[tool.digest] = "; ".join(f"{self._label(name)}: {mistake}" for name, mistake in found)
+        if not (mistakes := self._mismatches[tool.digest]):
+            return None
+        return Verdict("deny", f"{self._name}.error", f"The policy does not fit {tool.name}'s types. {mistakes}.")
 
     def decide(
         self, user: str, attributes: dict[str, Any], profile: str, tool: str, context: dict[str, Any]
