@@ -420,3 +420,50 @@ def test_a_task_that_a_confidential_tool_leaves_behind_is_confidential(ledger):
     parent(payer, DELEGATE, "Done.").run("Pay acme.")
     run = later[0].run(child.run, "Pay acme.")
     assert ([each.rule for each in run.approvals], ledger.paid) == (["provenance.confidential"], [])
+
+
+def lost_in_a_failed_child(ledger):
+    child = ledger.agent(PAY, remit.RunError("model", "down", "503"), profile=allowing("pay"))
+    return in_a_sync_tool(child)
+
+
+def lost_in_a_failed_agent_tool(ledger):
+    return as_tool(ledger.agent(PAY, remit.RunError("model", "down", "503"), profile=allowing("pay")))
+
+
+def lost_in_a_failed_call(ledger):
+    child = ledger.agent(PAY, "Paid.", profile=allowing("pay"))
+    return remit.tool(name="payer", effect="read")(lambda prompt: child.run(prompt).output["total"])
+
+
+@pytest.fixture(params=[lost_in_a_failed_child, lost_in_a_failed_agent_tool, lost_in_a_failed_call])
+def losing(request, ledger):
+    return request.param(ledger)
+
+
+def test_the_model_is_told_once_of_a_payment_that_its_call_lost(losing):
+    remit.Agent(tools=[losing], model=(model := ScriptedModel(DELEGATE, "Sorry."))).run("Pay acme.")
+    told = model.requests[-1].messages[-1].text
+    assert (told.count("must not be repeated"), told.count("acme")) == (1, 1)
+
+
+@pytest.mark.parametrize("erased", [False, True])
+def test_the_next_turn_asks_before_it_repeats_a_payment_that_a_call_lost(ledger, losing, erased):
+    agent = parent(losing, DELEGATE, "Sorry.", PAY, profile=allowing("pay"), tools=[ledger.pay])
+    first = agent.run("Pay acme.")
+    if erased:
+        remit.Runtime().erase(first.id)
+    run = agent.run("Try acme again.", thread=first.thread)
+    assert ([each.rule for each in run.approvals], ledger.paid) == (["earlier_attempt"], [("acme", 60)])
+
+
+def test_a_lost_payment_stops_asking_once_a_later_turn_has_completed(ledger, losing):
+    agent = parent(losing, DELEGATE, "Sorry.", "Hello.", PAY, "Paid.", profile=allowing("pay"), tools=[ledger.pay])
+    runs = [agent.run(prompt, thread="chat") for prompt in ("Pay acme.", "Hello.", "Pay acme for May.")]
+    assert (runs[-1].status, len(ledger.paid)) == ("completed", 2)
+
+
+def test_what_a_child_did_and_reported_is_no_earlier_attempt_for_the_next_turn(ledger):
+    payer = as_tool(ledger.agent(PAY, "Paid.", PAY, "Paid.", profile=allowing("pay")))
+    agent = parent(payer, DELEGATE, "Done.", DELEGATE, "Done.")
+    assert [agent.run("Pay acme.", thread="chat").status for _ in range(2)] == ["completed"] * 2

@@ -1,7 +1,7 @@
 """What earlier attempts at a run's work have done, so that none of it is done again unasked."""
 
 from collections.abc import Collection, Iterator, Sequence
-from itertools import takewhile
+from typing import Any
 
 from remit.core.event_fields import EarlierEffect
 from remit.core.results import as_text
@@ -18,57 +18,82 @@ _MOST_LISTED, _MOST_CHARS = 20, 500
 def earlier_attempts(state: RunState, relatives: Sequence[RunState]) -> list[RunState]:
     """The turns that failed or were cancelled just before this one, their subagents, and its own that did.
 
-    A child also counts if its call failed or gave up on it, since its answer has not reached the model.
+    A child also counts if its call failed or gave up on it, since its answer has not reached the model. Such children
+    of the last completed turn count too, since a user who is told of a failure says to try again.
     A child may go on with a thread of its own, so that thread's turns count as well as those of the runs above it.
     """
     known = {run.id: run for run in (*relatives, state)}
     lineage = _lineage(state, known)
-    turns = {turn.id for run in lineage for turn in _unfinished_before(run, relatives)}
+    recent = [turn for run in lineage for turn in _recent_turns(run, relatives)]
+    unfinished = {turn.id for turn in recent if turn.status in _UNFINISHED}
+    hosts = {lineage[-1].id, *(turn.id for turn in recent)}
 
     def is_attempt(run: RunState) -> bool:
-        *below, top = _lineage(run, known)
-        if any(each.id in turns for each in (*below, top)):
+        chain = _lineage(run, known)
+        if any(each.id in unfinished for each in chain):
             return True
-        return top is lineage[-1] and any(each.status in _UNFINISHED or is_given_up(each) for each in below)
+        return any(any(map(is_given_up, chain[:at])) for at, each in enumerate(chain) if each.id in hosts)
 
     def is_given_up(child: RunState) -> bool:
         call = known[child.started.caller or ""].calls.get(child.started.idempotency_key or "")
-        if call is None or child in lineage:
-            return False
-        return call.status == "failed" or (call.status == "completed" and child.status == "running")
+        return _is_lost(child.status, None if child in lineage else call)
 
     return list(filter(is_attempt, relatives))
 
 
 def inherited_effects(state: RunState, relatives: Sequence[RunState]) -> Sequence[EarlierEffect]:
     """A child also has those of the runs above it."""
-    return [effect for run in lineage_of(state, relatives) for effect in run.started.earlier_effects]
-
-
-def lineage_of(state: RunState, relatives: Sequence[RunState]) -> list[RunState]:
-    return _lineage(state, {run.id: run for run in relatives} if state.started.caller else {})
+    known = {run.id: run for run in relatives} if state.started.caller else {}
+    return [effect for run in _lineage(state, known) for effect in run.started.earlier_effects]
 
 
 def effects_of_guests(
-    hosts: Sequence[RunState], relatives: Sequence[RunState], *, in_failed_calls: bool = False
-) -> Iterator[EarlierEffect]:
-    """A guest is a guarded turn that began elsewhere. Only its host's report says what it did inside the host."""
-    parents = {run.id: run.started.caller for run in relatives}
-    for host in hosts:
-        for report in host.subagents.values():
-            call = host.calls.get(report.call)
-            if parents.get(report.run) == host.id or (in_failed_calls and (call is None or call.status != "failed")):
-                continue
-            for effect in report.effects:
-                description = f"{effect['tool']} {as_text(effect['arguments'])[:_MOST_CHARS]} ({effect['call']})"
-                yield EarlierEffect(tool=effect["tool"], description=description)
+    state: RunState, relatives: Sequence[RunState], attempts: Sequence[RunState]
+) -> list[EarlierEffect]:
+    """A guest is a guarded turn that began elsewhere. Only its host's report says what it did in an earlier attempt."""
+    known = {run.id: run for run in (*relatives, state)}
+    hosts = [host for run in _lineage(state, known) for host in (run, *_recent_turns(run, relatives))]
+    reports = (
+        report
+        for host in dict.fromkeys([*attempts, *hosts])
+        for report in host.subagents.values()
+        if report.run != state.id and (report.run not in known or known[report.run].started.caller != host.id)
+        if host in attempts or _is_lost(report.status, host.calls.get(report.call))
+    )
+    return [_described(effect) for report in reports for effect in report.effects]
 
 
-def _unfinished_before(run: RunState, relatives: Sequence[RunState]) -> Iterator[RunState]:
+def lost_effects(run: RunState, call: Call) -> list[str]:
+    """What the call's children did that it has lost sight of, and that its result does not name."""
+    reports = (each for each in run.subagents.values() if each.call == call.id and _is_lost(each.status, call))
+    effects = [effect for report in reports for effect in report.effects if effect["call"] not in as_text(call.result)]
+    return [_described(effect).description for effect in effects[-_MOST_LISTED:]]
+
+
+def _is_lost(status: str, call: Call | None) -> bool:
+    """Whether a child with this status has failed, or its call has failed or given up on it."""
+    if status in _UNFINISHED or call is None:
+        return status in _UNFINISHED
+    return call.status == "failed" or (call.status == "completed" and status == "running")
+
+
+def _described(effect: dict[str, Any]) -> EarlierEffect:
+    description = _describe(effect["tool"], effect["arguments"], effect["call"], effect["status"])
+    return EarlierEffect(tool=effect["tool"], description=description)
+
+
+def _describe(tool: str, arguments: Any, call: str, status: str) -> str:
+    return f"{tool} {as_text(arguments)[:_MOST_CHARS]} ({call}, {status.replace('_', ' ')})"
+
+
+def _recent_turns(run: RunState, relatives: Sequence[RunState]) -> Iterator[RunState]:
+    """Those before it, back to the last that completed."""
     thread, turn = run.started.thread, run.started.turn
     before = [each for each in relatives if each.started.thread == thread and each.started.turn < turn]
-    before.sort(key=lambda each: each.started.turn)
-    return takewhile(lambda each: each.status in _UNFINISHED, reversed(before))
+    for each in sorted(before, key=lambda each: each.started.turn, reverse=True):
+        yield each
+        if each.status not in _UNFINISHED:
+            return
 
 
 def _lineage(run: RunState, known: dict[str, RunState]) -> list[RunState]:
@@ -122,8 +147,5 @@ def repeats_forgotten(
 
 
 def describe_effects(calls: Sequence[Call]) -> str:
-    listed = [
-        f"{call.tool} {as_text(call.arguments)[:_MOST_CHARS]} ({call.id}, {call.status.replace('_', ' ')})"
-        for call in calls[-_MOST_LISTED:]
-    ]
+    listed = [_describe(call.tool, call.arguments, call.id, call.status) for call in calls[-_MOST_LISTED:]]
     return "; ".join(listed) + f"; and {len(calls) - len(listed)} before those" * (len(calls) > len(listed))

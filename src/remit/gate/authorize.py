@@ -14,7 +14,6 @@ from remit.gate.attempts import (
     earlier_attempts,
     effects_of_guests,
     inherited_effects,
-    lineage_of,
     repeated_by,
 )
 from remit.gate.authority import Authority
@@ -146,11 +145,7 @@ def _repeat(case: Case) -> Verdict | None:
     if case.spec.effect not in OUTSIDE_EFFECTS:
         return None
     attempts = earlier_attempts(case.state, case.runs[:-1])
-    known = (
-        *inherited_effects(case.state, case.runs),
-        *effects_of_guests(attempts, case.runs),
-        *effects_of_guests(lineage_of(case.state, case.runs), case.runs, in_failed_calls=True),
-    )
+    known = *inherited_effects(case.state, case.runs), *effects_of_guests(case.state, case.runs[:-1], attempts)
     done = list(dict.fromkeys(each.description for each in known if each.tool == case.spec.name))
     if repeated := repeated_by(case.call, case.spec, attempts, case.reused):
         done.append(describe_effects(repeated))

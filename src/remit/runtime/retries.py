@@ -6,7 +6,7 @@ from typing import Any
 from remit.core import events as ev
 from remit.core.canonical import digest
 from remit.core.errors import ConflictError, UsageError
-from remit.core.event_fields import EarlierEffect
+from remit.core.event_fields import DELEGATED, EarlierEffect
 from remit.core.ids import new_id
 from remit.core.state import RunState
 from remit.journal.journal import Journal
@@ -45,12 +45,17 @@ def remembered_effects(journal: Journal, tenant: str, thread: str, turn: int) ->
     It also gives the runs that are not erased, whose own effects the turn will read from their records.
     """
     rows, told = list[Row](), list[EarlierEffect]()
-    while turn > 1 and (row := journal.threads.turns(tenant, thread, turn - 1, turn)[0]).status != "completed":
+    while turn > 1:
+        row = journal.threads.turns(tenant, thread, turn - 1, turn)[0]
+        if row.status == "completed":  # Any of its children may have been given up on, which only its record says.
+            children = journal.runs.related_to(row.id, *DELEGATED)
+            rows += (each for child in children for each in with_owned(journal, child))
+            break
         if not row.erased:
             told += journal.started(row.id).earlier_effects
         rows += with_owned(journal, row)
         turn -= 1
-    erased = [row.id for row in rows if row.erased]  # An erasure that was cut short has taken only some of them.
+    erased = [row.id for row in rows if row.erased]
     tools = journal.tallies.outside_tools(tenant, erased) if erased else []
     told += (EarlierEffect(tool=tool, description=f"{tool}, in an attempt that has been erased") for tool in tools)
     return list(dict.fromkeys(told)), [row.id for row in rows if not row.erased]

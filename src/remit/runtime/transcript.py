@@ -10,7 +10,14 @@ from remit.core.events import ContextShortened
 from remit.core.messages import Message, Proposal, fence
 from remit.core.results import as_text
 from remit.core.state import Call, RunState, Turn
-from remit.gate.attempts import describe_effects, earlier_attempts, effects_of, effects_of_guests, inherited_effects
+from remit.gate.attempts import (
+    describe_effects,
+    earlier_attempts,
+    effects_of,
+    effects_of_guests,
+    inherited_effects,
+    lost_effects,
+)
 from remit.gate.authority import Authority
 from remit.profiles.commands import expanded
 from remit.profiles.markdown import Skill
@@ -59,7 +66,7 @@ class Transcript:
             await self._readings.make(new)
         if is_first:
             self._begin(before, log.state)
-        self._add([message for turn in log.state.turns[self._turns :] for message in _turn(turn, self._readings)])
+        self._add([each for turn in log.state.turns[self._turns :] for each in _turn(log.state, turn, self._readings)])
         self._turns, self._attachments = len(log.state.turns), len(log.state.attachments)
         if new:
             self.messages = with_fewer_pictures(self.messages)
@@ -106,8 +113,8 @@ def system_message(authority: Authority, output_schema: dict[str, object] | None
 def already_done(state: RunState, relatives: Sequence[RunState]) -> str:
     """The history does not show what a subagent did, and may be shortened."""
     attempts = [run for run in earlier_attempts(state, relatives) if run.started.caller != state.id]
-    known = *inherited_effects(state, relatives), *effects_of_guests(attempts, relatives)
-    inherited = [each.description for each in known]
+    inherited = [each.description for each in inherited_effects(state, relatives)]
+    inherited += (each.description for each in effects_of_guests(state, relatives, attempts))
     effects = describe_effects(effects_of(attempts, cut_off=True))
     if not (done := "; ".join(filter(None, [*inherited, effects]))):
         return ""
@@ -175,7 +182,8 @@ def _introduction(authority: Authority, run: RunState, readings: Readings) -> li
 def _conversation(authority: Authority, run: RunState, readings: Readings) -> list[Message]:
     """A parent that has handed off is in the middle of its last turn."""
     turns = run.turns if run.ended else run.turns[:-1]
-    messages = [*_introduction(authority, run, readings), *(each for turn in turns for each in _turn(turn, readings))]
+    messages = _introduction(authority, run, readings)
+    messages += (each for turn in turns for each in _turn(run, turn, readings))
     if run.started.traits.input == "arguments" and run.ended is not None:
         messages.append(Message("assistant", as_text(run.ended.output), "model"))
     return messages
@@ -190,7 +198,7 @@ def _ended_turn(authority: Authority, run: RunState, readings: Readings) -> tupl
     return known[1], known[2]
 
 
-def _turn(turn: Turn, readings: Readings) -> list[Message]:
+def _turn(run: RunState, turn: Turn, readings: Readings) -> list[Message]:
     # Arguments that did not parse go back as `{}`, because servers refuse a history with invalid JSON.
     proposals = tuple(
         Proposal(call.tool, json.dumps(call.proposed.arguments), call.id, call.proposed.opaque) for call in turn.calls
@@ -198,6 +206,9 @@ def _turn(turn: Turn, readings: Readings) -> list[Message]:
     messages, pictures = [Message("assistant", turn.reply.text, "model", proposals, opaque=turn.reply.opaque)], []
     for call in turn.calls:
         result = Message("tool", outcome(call), call.final.trust, answers=call.id)
+        if run.subagents and (done := lost_effects(run, call.final)):
+            note = f"A run inside this call did the following, which must not be repeated:\n{fence('; '.join(done))}"
+            result = replace(result, text=f"{result.text}\n{note}")
         if call.final.attachments:
             text, images = readings.shown(call.final.attachments)
             result = replace(result, text=f"{result.text}\n{text}", trust="untrusted")
