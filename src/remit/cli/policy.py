@@ -42,14 +42,23 @@ def check(
     if has_tool_sources(effective):
         setup = run_blocking(with_sourced_tools(Home(), setup, effective, DEFAULT_TENANT))
     mistakes: list[str] = []
+    note = None
     try:
-        setup.authority_under(effective)
+        if (policy := setup.authority_under(effective).policy) and not policy.has_permit:
+            note = (
+                "It has no `permit`, so it works only as a standing policy. As an agent's own, it would deny every "
+                "call; for that, add `permit(principal, action, resource);`."
+            )
     except PolicyError as error:
         mistakes = error.mistakes
+        if tools is None and any("is not a tool" in each or "no tool has" in each for each in mistakes):
+            note = "If it is about your own tools, name their file with --tools FILE.py."
     if as_json:
         print_json({"valid": not mistakes, "mistakes": mistakes})
     else:
         say("\n  ".join([f"{file} has mistakes:", *mistakes]) if mistakes else f"{file} fits the tools.")
+    if note:
+        say(note, "yellow", progress=as_json)
     raise typer.Exit(bool(mistakes))
 
 
@@ -122,6 +131,8 @@ def set_standing(file: PolicyFile, tenant: Tenant = None, by: By = None, as_json
     from remit.profiles.profile import read_text_file
 
     _change_standing(tenant, read_text_file(file, "policy"), by, as_json)
+    if not as_json:
+        say(f"To check it against your tools, run `remit policy check {file} --tools FILE.py`.")
 
 
 @app.command()

@@ -25,6 +25,16 @@ _DATE = {"type": "Extension", "name": "datetime"}
 # `datetime()` cannot read denies.
 _HARMLESS = re.compile(r"on entity type `User`|applicable action|non-literal expressions")
 _MAX_DEPTH = 6
+_LITERALS = {
+    "decimal": 'it in quotes, with a point and one to four digits after it, as in decimal("100.0")',
+    "datetime": 'it as in datetime("2031-03-01") or datetime("2031-03-01T09:00:00Z")',
+    "duration": 'it in d, h, m, s and ms, as in duration("1d12h")',
+    "ip": 'it as in ip("192.0.2.1") or ip("192.0.2.0/24")',
+}
+_NEXT_STEPS = {
+    "expected Long but saw decimal": 'compare a decimal as in `.greaterThan(decimal("100.0"))`, and not with > or <',
+    r"optional attribute `(args)\.([\w.]+)`": r"begin the condition with `context.\1 has \2 &&`",
+}
 
 
 def policy_mistakes(rules: dict[str, Any], granted: Sequence[ToolSpec], known: Sequence[ToolSpec]) -> dict[str, str]:
@@ -33,15 +43,37 @@ def policy_mistakes(rules: dict[str, Any], granted: Sequence[ToolSpec], known: S
     parameters = {name for tool in known for name in tool.schema.get("properties", {})}
     mistakes = {}
     for name, rule in rules.items():
-        if problem := history_mistake(rule) or _without_destination(rule, known):
+        if problem := history_mistake(rule) or literal_mistake(rule) or _without_destination(rule, known):
             mistakes[name] = problem
         elif "args" not in untyped and (unknown := set(attributes(rule, of="args")) - parameters):
             mistakes[name] = f"no tool has a parameter named {min(unknown)}"
         elif untyped & set(attributes(rule)):  # Cedar has no type for it. If the rule errors, it still denies.
             continue
         elif problem := next(_errors(rule, schema), None):
-            mistakes[name] = problem
+            steps = (found.expand(step) for text, step in _NEXT_STEPS.items() if (found := re.search(text, problem)))
+            mistakes[name] = "; ".join([problem, *steps])
     return mistakes
+
+
+def literal_mistake(node: Any) -> str | None:
+    """Cedar parses `decimal("100")`, and fails only when it comes to evaluate it."""
+    for key, child in node.items() if isinstance(node, dict) else enumerate(node) if isinstance(node, list) else ():
+        if key in _LITERALS and isinstance(child, list) and all("Value" in each for each in child):
+            if not _evaluates(node):
+                written = ", ".join(json.dumps(each["Value"]) for each in child)
+                return f"{key}({written}) is not valid; write {_LITERALS[key]}"
+        elif key != "Value" and (mistake := literal_mistake(child)):
+            return mistake
+    return None
+
+
+def _evaluates(expression: dict[str, Any]) -> bool:
+    scope = {part: {"op": "All"} for part in ("principal", "action", "resource")}
+    condition = {"kind": "when", "body": {"==": {"left": expression, "right": expression}}}
+    rules = {"rule": {"effect": "permit", **scope, "conditions": [condition]}}
+    alone = json.dumps({"staticPolicies": rules, "templates": {}, "templateLinks": []})
+    request = dict.fromkeys(scope, 'Any::""')
+    return cedarpy.is_authorized(request, cedarpy.PolicySet.from_json_str(alone), []).allowed
 
 
 def type_mismatches(rules: dict[str, Any], tool: ToolSpec, known: Sequence[ToolSpec]) -> dict[str, str]:

@@ -67,6 +67,13 @@ def history_mistake(rule: Any) -> str | None:
     return None
 
 
+def argument_through(rule: Any, attribute: str) -> str | None:
+    """The argument with this attribute in its path that the rule reads or sums."""
+    paths = (use.path for use in uses(rule) if use.operator != "has")
+    fields = (path[1:] if path[0] == "args" else path[4:] for path in paths)
+    return next((".".join(field) for field in fields if attribute in field), None)
+
+
 def read_as_text(rules: Any) -> frozenset[str]:
     """The arguments that some rule compares with text. Among them, a date stays as it was written."""
     return frozenset(use.path[-1] for use in uses(rules) if use.path[0] == "args" and _is_about_text(use))

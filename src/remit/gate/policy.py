@@ -2,6 +2,7 @@
 
 import copy
 import json
+import re
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -15,7 +16,7 @@ from remit.core.event_fields import Requirement, StandingPolicy
 from remit.core.tool import ToolSpec
 from remit.gate import cedar_uses
 from remit.gate.annotations import requirement_of
-from remit.gate.cedar_schema import policy_mistakes, type_mismatches
+from remit.gate.cedar_schema import literal_mistake, policy_mistakes, type_mismatches
 from remit.gate.cedar_values import to_cedar
 from remit.gate.tool import Tool
 from remit.gate.verdict import Verdict
@@ -93,7 +94,8 @@ class Policy:
         self._rules: dict[str, dict[str, Any]] = parsed["staticPolicies"]
         _canonicalize_actions(self._rules, {tool.name.lower(): tool.name for tool in tools}, every_action_known)
         self._requirements = {rule: found for rule in self._rules if (found := self._requirement(rule))}
-        if not needs_permit and all(rule["effect"] == "forbid" for rule in self._rules.values()):
+        self.has_permit = any(rule["effect"] == "permit" for rule in self._rules.values())
+        if not needs_permit and not self.has_permit:
             self._rules["otherwise"] = _PERMIT_ALL
         self._all = _policy_set(self._rules)
         self._permits = _policy_set({name: rule for name, rule in self._rules.items() if rule["effect"] == "permit"})
@@ -105,7 +107,9 @@ class Policy:
     def check_alone(self) -> None:
         if not self._rules:
             raise PolicyError("it has no rules")
-        found = ((name, cedar_uses.history_mistake(rule)) for name, rule in self._rules.items())
+        found = (
+            (name, cedar_uses.history_mistake(rule) or literal_mistake(rule)) for name, rule in self._rules.items()
+        )
         if mistakes := [f"{self._label(name)}: {mistake}" for name, mistake in found if mistake]:
             raise PolicyError(*mistakes)
 
@@ -145,7 +149,8 @@ class Policy:
         result = cedarpy.is_authorized(request, self._all, entities)
         # Cedar skips a rule that errors, which would let a broken `forbid` allow the call.
         if result.diagnostics.errors or result.decision == cedarpy.Decision.NoDecision:
-            return Verdict("deny", f"{self._name}.error", f"The policy failed: {'; '.join(result.diagnostics.errors)}.")
+            failures = sorted(map(self._failure, result.diagnostics.errors))
+            return Verdict("deny", f"{self._name}.error", " ".join(["The policy failed.", *failures]))
         deciding = sorted(result.diagnostics.reasons, key=lambda name: (len(name), name))
         if result.allowed:
             return Verdict("allow", self._label(deciding[0]))
@@ -157,6 +162,20 @@ class Policy:
         reasons = [self._annotations(name)["ask"] or f"The rule {self._label(name)} asks." for name in deciding]
         requirements = tuple(self._requirements[name] for name in deciding if name in self._requirements)
         return Verdict("ask", self._label(deciding[0]), "; ".join(reasons).replace(".; ", ". "), requirements)
+
+    def _failure(self, error: str) -> str:
+        """Cedar knows a rule by its position, and its author by its `@id`."""
+        found = re.fullmatch(r"error while evaluating policy `(\w+)`: (.*)", error, re.DOTALL)
+        if found is None:
+            return f"{error}."
+        name, problem = found.groups()
+        missing = re.match(r"record does not have the attribute `(.*?)`", problem)
+        if missing and (field := cedar_uses.argument_through(self._rules[name], missing[1])):
+            return (
+                f"The rule {self._label(name)} needs a value for {field}, so give one in the call. Where a call "
+                f"may have none, the policy's author can begin the condition with `context.args has {field} &&`."
+            )
+        return f"The rule {self._label(name)} cannot be evaluated: {problem}."
 
     def _requirement(self, name: str) -> Requirement | None:
         forbids = self._rules[name]["effect"] == "forbid"

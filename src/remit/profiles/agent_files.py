@@ -94,6 +94,18 @@ def _scopes(listed: Any) -> dict[str, list[str]]:
     return {name: [] if {"", "*"} & set(scopes) else scopes for name, scopes in found.items()}
 
 
+def entries_for(written: str, decision: str) -> dict[str, Any]:
+    """`Bash(rm:*)` or `refund,pay` as permissions. Only a workspace tool keeps its scope. Other text gives none."""
+    if not re.fullmatch(rf"{_TOOL.pattern}(\s*[,|]\s*{_TOOL.pattern})*", written.strip()):
+        return {}
+    return {
+        name: {key: decision for scope in scopes for key in _keys(name, scope)}
+        if scopes and name in WORKSPACE_TOOLS
+        else decision
+        for name, scopes in _scopes(written).items()
+    }
+
+
 def _keys(tool: str, scope: str) -> list[str]:
     if tool == "bash":
         return [re.sub(r":\*$", " *", scope)]

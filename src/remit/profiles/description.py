@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from remit.profiles.format import AgentProfile, Grants, RemitFields, TaggedValue
+from remit.profiles.misspellings import malformed, restrictions
 from remit.profiles.permissions import WORKSPACE_TOOLS, grants, ranked_permissions, withdrawn_by
 from remit.profiles.profile import Profile, fields_of, in_mode
 from remit.profiles.variables import secrets_in
@@ -45,7 +46,9 @@ def _reaches_the_web(fields: AgentProfile) -> bool:
 
 
 def _tools(fields: Grants) -> Iterator[str]:
-    named = {name.lower(): name for name in (*fields.tools, *fields.permissions)}
+    mistakes = {key: mistake for kind, key in restrictions(fields) if (mistake := malformed(fields, kind, key))}
+    yield from (f"A new run is refused, because {mistake}" for mistake in mistakes.values())
+    named = {name.lower(): name for name in (*fields.tools, *fields.permissions) if name not in mistakes}
     named |= {name: name for name in WORKSPACE_TOOLS if name in named or grants(fields, name)}
     groups: dict[str, list[str]] = {verb: [] for verb in _VERBS.values()}
     nested, default = [], []
@@ -65,7 +68,7 @@ def _tools(fields: Grants) -> Iterator[str]:
         if names:
             yield f"It {verb} {_listed(sorted(names, key='any other tool'.__eq__))}{' unasked' * (verb == 'may use')}."
     yield from nested
-    if not named:
+    if not named and not mistakes:
         yield (
             f"It names no tools. In a terminal, a sandbox's session or a harness it has {_listed([*WORKSPACE_TOOLS])}, "
             "unless its caller passes tools. Elsewhere, as in a served chat, it has only those that its caller passes."
