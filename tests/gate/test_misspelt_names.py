@@ -99,7 +99,7 @@ def test_a_switch_does_not_excuse_a_misspelt_permission():
         ("bank", "mcp__bank__pay", "mcp__bank__*"),
         ("mcp__bank", "bank__pay", "bank__*"),
         ("mcp__bank__pay", "bank__pay", "bank__pay"),
-        ("mcp__my-bank__*", "my-bank__pay", "my-bank__pay"),
+        ("mcp__my-bank__*", "my-bank__pay", "my-bank__*"),
         ("bank_pay", "mcp__bank__pay", "mcp__bank__pay"),
         ("delete_*", "mcp__crm__delete_user", "mcp__crm__delete_user"),
     ],

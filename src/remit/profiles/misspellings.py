@@ -66,10 +66,16 @@ def _is_left_allowed(tool: ToolSpec, layer: Grants, kind: str, profile: Grants) 
 def _meant(key: str, tool: str) -> str | None:
     """The key that would match the tool, if this one nearly does."""
     name = tool.lower()
-    for joint in re.finditer(r"__|\.", name):
+    joints = list(re.finditer(r"__|\.", name))
+    for joint in joints:
         if _is_respaced(key.removeprefix("mcp__"), name[: joint.start()].removeprefix("mcp__")):
             return f"{tool[: joint.end()]}*"  # The key names a whole server.
-    return tool if _is_near(key, name) or _differs_by_prefix(key, name) else None
+    bare = re.sub(r"^mcp__(?=[\w-]+__)", "", key)  # The server stays, since `mcp__files__read` is not `read`.
+    if is_pattern(bare) and fnmatchcase(name, bare):
+        return bare
+    endings = [name, *(name[joint.end() :] for joint in joints)]
+    lacks_prefix = any(fnmatchcase(each, bare) or _is_respaced(bare, each) for each in endings)
+    return tool if lacks_prefix or _is_near(key, name) else None
 
 
 def _is_near(key: str, name: str) -> bool:
@@ -77,13 +83,6 @@ def _is_near(key: str, name: str) -> bool:
         is_long = len(key.strip("*")) >= _MIN_PATTERN_CHARS
         return is_long and (_is_one_slip(key, name) or _is_one_slip(key[::-1], name[::-1]))
     return _is_respaced(key, name) or _is_one_slip(key, name)
-
-
-def _differs_by_prefix(key: str, name: str) -> bool:
-    """The key lacks the tool's prefix, or has an `mcp__` too many. `mcp__files__read` is not the tool `read`."""
-    bare = re.sub(r"^mcp__(?=[\w-]+__)", "", key)
-    endings = [name, *(name[joint.end() :] for joint in re.finditer(r"__|\.", name))]
-    return any(fnmatchcase(each, bare) or _is_respaced(bare, each) for each in endings)
 
 
 def _is_respaced(key: str, name: str) -> bool:
