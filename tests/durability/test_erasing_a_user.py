@@ -1,5 +1,6 @@
+import pytest
 from serving import token_for
-from support import allowing, files_holding, forbidding, on_either_database, statuses
+from support import allowing, files_holding, forbidding, journal, on_either_database, statuses
 
 import remit
 from remit.testing import ScriptedModel, call
@@ -42,3 +43,34 @@ def test_the_tenants_cap_still_counts_what_the_user_spent(ledger):
     ledger.agent(PAY, "Paid.", profile=capped).run("Go.", user=ANA)
     remit.Runtime().erase_user(ANA)
     assert statuses(ledger.agent(PAY, "No.", profile=capped).run("Go.", user="bob")) == ["denied"]
+
+
+@pytest.mark.parametrize("owner", [ANA, "bob"])
+def test_the_name_leaves_a_run_that_the_user_had_erased(ledger, home, shell, owner):
+    run = ledger.agent("Done.").run("Go.", user=owner)
+    remit.Runtime().erase(run.id, by=ANA)
+    assert (remit.Runtime().erase_user(ANA).remains, files_holding(home, ANA)) == ({}, [])
+    shell("export", run.id, "-o", bundle := str(shell.folder / "run.zip"))
+    assert remit.verify(run.id).erased and remit.verify(bundle).erased
+    assert remit.Runtime().erase(run.id).summary()["erased"]
+
+
+@on_either_database
+def test_an_erasure_by_someone_else_still_names_them(ledger):
+    remit.Runtime().erase(ledger.agent("Done.").run("Go.", user=ANA).id, by=ANA)
+    run = ledger.agent("Done.").run("Go.", user=ANA)
+    assert remit.Runtime().erase_user(ANA, by="olga").remains == {}
+    assert b"olga" in journal().links(run.id)[-1].body
+
+
+def test_the_command_fails_until_the_users_own_runs_are_gone(ledger, shell):
+    waiting = ledger.agent(PAY).run("Go.", user=ANA)
+    ledger.agent("Done.").run(f"Write to {ANA}.", user="bob")
+    assert "not complete" in shell("erase", "--user", ANA, exit=1).stderr
+    remit.Runtime().cancel(waiting.id)
+    assert shell.json("erase", "--user", ANA)["erased"] == [waiting.id]
+
+
+def test_another_spelling_is_given_with_the_command_that_erases_it(ledger, shell):
+    ledger.agent("Done.").run("Go.", user=ANA.title())
+    assert f"remit erase --user {ANA.title()} --tenant default" in shell("erase", "--user", ANA, exit=1).stdout

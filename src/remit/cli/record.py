@@ -93,6 +93,7 @@ def erase(
     """Remove a run's content and files for good. Its chain still verifies, and shows the erasure."""
     from remit.api.runtime import Runtime, home_of
     from remit.runtime.erase import erase_expired
+    from remit.runtime.erase_user import is_unfinished
 
     runtime = Runtime()
     if (run is not None) + expired + (user is not None) != 1:
@@ -102,6 +103,9 @@ def erase(
         print_json(asdict(done)) if as_json else _tell_of(done, f"{user} in the tenant {tenant}")
         if others := {row.tenant for row in home_of(runtime).journal.runs.newest(1000, user=user)} - {tenant}:
             say(f"These tenants also have a user of that name: {', '.join(sorted(others))}.", "yellow", progress=True)
+        if is_unfinished(home_of(runtime), tenant, user):
+            say("The erasure is not complete. Take the steps that are listed, and erase again.", "red", progress=True)
+            raise typer.Exit(1)
         return
     if run is not None:
         summary = runtime.erase(run, by=by).summary()

@@ -40,7 +40,7 @@ def export_bundle(journal: Journal, run: str, path: Path) -> int:
         with atomic_file(path) as file, zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as bundle:
             bundle.writestr("seal.json", seal.envelope)
             bundle.writestr("events.jsonl", b"".join(_lines(run, links)))
-            if isinstance(events[0], RunStarted):
+            if events and isinstance(events[0], RunStarted):
                 bundle.writestr("profile.json", canonical(events[0].profile))
             for digest in sorted({digest for event in events for digest in event.blobs()}):
                 bundle.writestr(_blob_name(digest), journal.blobs.get(row.tenant, digest))

@@ -6,10 +6,12 @@ from collections.abc import Iterator
 
 from sqlalchemy import Connection, String, select
 
+from remit.core.events import RunErased
 from remit.core.quorums import person_key
 from remit.journal.blob_refs import BlobOwners, drop_blobs
 from remit.journal.schema import (
     charges,
+    events,
     metadata,
     period_totals,
     profiles,
@@ -39,6 +41,7 @@ class Users(BlobOwners):
             for table in (profiles, schedules, request_counts):
                 connection.execute(table.delete().filter_by(**theirs))
             _end_tokens(connection, tenant, user, alias)
+            _blank_erasures_by(connection, tenant, user)
             kept = select(runs.c.thread).filter_by(**theirs, erased=False)
             connection.execute(charges.update().filter_by(**theirs).values(user=alias))
             if not _spellings(connection, tenant, user):  # Otherwise a run may yet go on, under the user's caps.
@@ -60,6 +63,11 @@ class Users(BlobOwners):
         with self._database.read() as connection:
             return _spellings(connection, tenant, user)
 
+    def spellings_left(self, tenant: str, user: str) -> list[str]:
+        """Also those on erased runs, until `forget` is given that very spelling."""
+        everyone = self._column(select(runs.c.user).filter_by(tenant=tenant).distinct())
+        return sorted(each for each in everyone if person_key(each) == person_key(user))
+
     def tables_naming(self, tenant: str, user: str) -> Iterator[tuple[str, int]]:
         """Each column of text that holds the name, with its number of such rows. An event's body is not text."""
         for table in (each for each in metadata.tables.values() if "tenant" in each.c):
@@ -80,6 +88,17 @@ def _spellings(connection: Connection, tenant: str, user: str) -> list[str]:
     """Each way in which this person's name is written on a run that is not erased."""
     everyone = connection.scalars(select(runs.c.user).filter_by(tenant=tenant, erased=False).distinct())
     return [each for each in everyone if person_key(each) == person_key(user)]
+
+
+def _blank_erasures_by(connection: Connection, tenant: str, user: str) -> None:
+    """The body of `run.erased` only names who did it. Like those before it, it can go and leave the chain whole."""
+    last = (events.c.run == runs.c.id) & (events.c.seq == runs.c.head_seq)
+    named = runs.c.tenant == tenant, runs.c.erased, events.c.type == RunErased.type, events.c.body.is_not(None)
+    for run, seq, body in connection.execute(
+        select(events.c.run, events.c.seq, events.c.body).where(last, *named)
+    ).all():
+        if person_key(json.loads(body)["by"]) == person_key(user):
+            connection.execute(events.update().filter_by(run=run, seq=seq).values(salt=None, body=None))
 
 
 def _end_tokens(connection: Connection, tenant: str, user: str, alias: str) -> None:

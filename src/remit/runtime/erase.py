@@ -107,7 +107,8 @@ def _erasing(by: str, state: RunState) -> list[Event]:
     if state.ended is None:
         raise ConflictError(f"{state.id} has not ended. Let it finish, or cancel it, and then erase again.")
     if doubtful := next(iter(state.open_calls), None):
-        raise ConflictError(f"A call is in doubt. First say what happened: remit resolve {state.id} {doubtful} --done")
+        resolve = f"remit resolve {state.id} {doubtful}"
+        raise ConflictError(f"A call is in doubt. First say what happened: {resolve} --done, or {resolve} --not-done")
     return [RunErased(by=by)]
 
 

@@ -1,5 +1,6 @@
 """Erases all that a tenant holds of one user, and lists what remains."""
 
+import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -23,7 +24,7 @@ _EVERY_RUN = 2**31 - 1
 
 @dataclass(frozen=True)
 class Erasure:
-    """`remains` says, for each run or table that still holds the user's name, why it does."""
+    """`remains` says, for each run, table or other spelling that still holds the user's name, why it does."""
 
     erased: list[str]
     remains: dict[str, str]
@@ -35,7 +36,7 @@ def erase_user(home: Home, tenant: str, user: str, by: str) -> Erasure:
     own = journal.runs.newest(_EVERY_RUN, tenant=check_name(tenant, "tenant"), user=check_name(user, "user"))
     for row in own:  # Newest first, so a retry goes before its first attempt. A child goes with its parent.
         try:
-            erase_unscrubbed(home, row.id, alias if by == user else by)
+            erase_unscrubbed(home, row.id, by)
         except ConflictError as error:
             remains[row.id] = str(error)
     erased = [row.id for row in own if journal.runs.find(row.id).erased]
@@ -49,7 +50,17 @@ def erase_user(home: Home, tenant: str, user: str, by: str) -> Erasure:
     remains = dict(_mentions(home, tenant, user)) | remains
     for column, rows in journal.users.tables_naming(tenant, user):
         remains[f"table {column}"] = f"The name is in {counted(rows, 'row')}."
+    for spelling in journal.users.spellings_left(tenant, user):
+        if spelling != user:
+            command = shlex.join(["remit", "erase", "--user", spelling, "--tenant", tenant])
+            remains[f"user {spelling}"] = f"This spelling was not erased. If it is the same person: {command}"
     return Erasure(erased, remains)
+
+
+def is_unfinished(home: Home, tenant: str, user: str) -> bool:
+    """Whether a run or a sandbox is still the user's own. A mention in someone else's run does not count."""
+    has_sandbox = any(box.record.owner == user for box in list_boxes(home, tenant, deleted=True))
+    return has_sandbox or bool(home.journal.users.spellings_left(tenant, user))
 
 
 def _erase_sandboxes(home: Home, tenant: str, user: str) -> Iterator[tuple[str, str]]:
