@@ -86,6 +86,13 @@ def test_a_filter_that_cannot_be_read_is_refused(shell, flag):
     assert flag[1] in shell("runs", *flag, exit=2).stderr
 
 
+def test_the_csv_says_which_runs_are_erased(shell):
+    agent = remit.Agent(model=ScriptedModel("One.", "Two."))
+    remit.Runtime().erase(agent.run("Go.").id)
+    agent.run("Go.")
+    assert [row["erased"] for row in csv.DictReader(io.StringIO(shell("runs", "--csv").stdout))] == ["false", "true"]
+
+
 def test_a_review_is_listed_by_its_name(shell, tmp_path):
     (receipt := tmp_path / "receipt.txt").write_text("Receipt\nTea  $3.50\nTotal  $3.50\n")
     review_documents.using(model=ScriptedModel()).run(inputs=receipt, metadata={"name": "Okafor"})

@@ -63,7 +63,10 @@ class Runtime:
     def calls(
         self, *, limit: int = 50, before: str | None = None, **filters: Unpack[SearchFilters]
     ) -> list[dict[str, Any]]:
-        """The calls of every run and child, with who decided each. `before` is the last call's `cursor`."""
+        """The calls of every run and child, with who decided each. `before` is the last call's `cursor`.
+
+        A call's `made_by` is the run that made it. Its `run` is the root run, which differs for a child's call.
+        """
         return find_calls(self._home.journal, Filters(**filters), limit, before)
 
     def approvals(self, *, tenant: str | None = None) -> list[Approval]:

@@ -51,7 +51,7 @@ def runs(
     if as_json:
         print_json(found)
     elif as_csv:
-        _print_csv(["id", "started_at", "status", "tenant", "user", "thread", "parent", "title"], found)
+        _print_csv(["id", "started_at", "status", "tenant", "user", "thread", "parent", "title", "erased"], found)
     elif found:
         rows = (
             [run["id"], run["status"], run["started_at"][:16], one_line(run["title"] or "erased", 40)] for run in found
