@@ -1,5 +1,6 @@
 import asyncio
 import json
+import re
 import threading
 import time
 from decimal import Decimal
@@ -287,6 +288,33 @@ def test_the_commands_drive_a_mission_with_no_worker(shell, server):
     server.replies = [says("Done.")]
     waiting = shell.json("mission", "run", file, exit=3)
     assert shell.json("approve", waiting["waits"][0]["id"])["output"] == {"a": "Done."}
+
+
+def test_each_decision_drives_the_mission_on_and_shows_the_next_command(shell, server):
+    shell.file("tools.py", TOOLS)
+    steps = [step("a", approval=True), step("b", needs=["a"], approval=True)]
+    file = shell.file("plan.json", {"tools": "tools.py", "model": "openai/m", "steps": steps})
+    server.replies = [calls("pay", to="acme"), says("Paid."), says("Told.")]
+    printed = shell("mission", "run", file, "--id", "m", exit=3)
+    for status in (3, 3, 0):
+        (wait,) = re.findall(r"remit approve (\S+)", printed.stderr)
+        printed = shell("approve", wait, exit=status)
+    assert printed.stderr.splitlines()[-1].startswith("m completed") and "Told." in printed.stdout
+
+
+def test_a_paused_mission_says_how_to_go_on(shell):
+    remit.Mission({"steps": [step("a")]}, model=ScriptedModel(), new_id=lambda: "m").start()
+    assert "remit mission resume m\n" in shell("mission", "pause", "m").stderr
+
+
+def test_a_mission_keeps_the_model_that_it_was_recorded_with(shell, server, monkeypatch):
+    monkeypatch.setenv("REMIT_MODEL", "openai/first")
+    mission = remit.Mission({"steps": [step("a"), step("b", profile={"name": "own"})]})
+    started = mission.start()
+    monkeypatch.setenv("REMIT_MODEL", "openai/second")
+    server.replies = [says("Done."), says("Done.")]
+    done = mission.resume(started["id"])
+    assert [journal().started(each["runs"][0]).launch.model for each in done["steps"]] == ["openai/first"] * 2
 
 
 def test_the_command_does_not_exit_as_done_while_a_step_waits_for_its_retry(shell, server):

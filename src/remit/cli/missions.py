@@ -6,9 +6,9 @@ from typing import Annotated, Any, NoReturn
 import typer
 from typer import Argument, Option
 
+from remit.cli.mission_report import exit_status, print_mission
 from remit.cli.options import By, Json, Model
-from remit.cli.output import STATUS_STYLES, one_line, print_json, print_table, say
-from remit.cli.report import EXIT_STATUS, commands_for, print_wait
+from remit.cli.output import print_json, print_table, say
 from remit.core.errors import UsageError
 
 app = typer.Typer(name="mission", help="Run plans of several steps, now or on a schedule.", no_args_is_help=True)
@@ -119,49 +119,14 @@ def _hold(mission: str, by: str | None, *, held: bool) -> str:
 
 def _drive(mission_run: str, as_json: bool) -> NoReturn:
     from remit.api.runtime import home_of
-    from remit.cli.driving import drive
-    from remit.cli.live import LiveView
-    from remit.journal.leases import RunBusyError
-    from remit.programs import restore
-    from remit.runtime import runs
-    from remit.runtime.program import Host, NotPortableError
+    from remit.cli.driving import drive_mission
 
-    home = home_of(None)
-    try:
-        setup = restore(home.journal.state(mission_run), Host(home))
-        drive(lambda observer: runs.resume(home, setup, mission_run, observer), LiveView(stream_text=False))
-    except (NotPortableError, RunBusyError) as elsewhere:
-        say(str(elsewhere), progress=True)
-    mission = _show(mission_run, as_json)
-    if mission["stalled"]:  # As when a step waits for its retry. It is not done, and how to go on was just said.
-        raise typer.Exit(3)
-    if not as_json and home.journal.runs.find(mission_run).status == "waiting":
-        say(f"Unless a worker is running, go on with: remit mission resume {mission_run}", "dim", progress=True)
-    raise typer.Exit(EXIT_STATUS.get(mission["status"], 3))
+    print_mission(mission := drive_mission(home_of(None), mission_run), as_json)
+    raise typer.Exit(exit_status(mission))
 
 
-def _show(mission_run: str, as_json: bool) -> dict[str, Any]:
+def _show(mission_run: str, as_json: bool) -> None:
     from remit.api.runtime import home_of
     from remit.missions.progress import describe_mission
 
-    mission = describe_mission(home_of(None).journal, mission_run)
-    if as_json:
-        print_json(mission)
-        return mission
-    rows = (
-        [step["id"], step["status"], (step["runs"] or [""])[-1], one_line(_result(step))] for step in mission["steps"]
-    )
-    print_table(["step", "status", "run", "result"], rows)
-    for wait in mission["waits"]:
-        print_wait(wait)
-        for command in commands_for(wait):
-            say(f"  {command}", "bold", progress=True)
-    if mission["stalled"]:
-        say(mission["stalled"], "yellow", progress=True)
-    cost = "cost unknown" if mission["cost_usd"] is None else f"${mission['cost_usd']}"
-    say(f"{mission['id']} {mission['status']} · {cost}", STATUS_STYLES.get(mission["status"], "dim"), progress=True)
-    return mission
-
-
-def _result(step: dict[str, Any]) -> Any:
-    return step["failure"]["message"] if step["failure"] else "" if step["output"] is None else step["output"]
+    print_mission(describe_mission(home_of(None).journal, mission_run), as_json)
