@@ -74,3 +74,15 @@ def test_the_command_fails_until_the_users_own_runs_are_gone(ledger, shell):
 def test_another_spelling_is_given_with_the_command_that_erases_it(ledger, shell):
     ledger.agent("Done.").run("Go.", user=ANA.title())
     assert f"remit erase --user {ANA.title()} --tenant default" in shell("erase", "--user", ANA, exit=1).stdout
+
+
+def test_a_call_in_doubt_is_listed_with_both_ways_to_settle_it(ledger):
+    @remit.tool
+    def wire() -> str:
+        """Wire money."""
+        raise TimeoutError
+
+    run = ledger.agent(call("wire"), profile=allowing("wire"), tools=[wire]).run("Go.", user=ANA)
+    remit.Runtime().cancel(run.id)
+    why = remit.Runtime().erase_user(ANA).remains[run.id]
+    assert "--done" in why and "--not-done" in why
