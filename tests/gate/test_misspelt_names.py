@@ -177,3 +177,8 @@ def test_a_guard_refuses_a_near_miss_and_one_that_only_watches_does_not():
     with pytest.raises(remit.UsageError, match="did you mean send_email"):
         send()
     assert send(watch=True) == "sent"
+
+
+def test_validating_a_profile_finds_a_restriction_that_can_name_no_tool(shell):
+    file = shell.file("p.json", '{"permissions": {"*": "allow", "Bash(rm:*)": "deny"}}')
+    assert '"bash": {"rm *": "deny"}' in shell.json("profile", "validate", file, exit=1)["mistakes"][0]

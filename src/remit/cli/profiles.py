@@ -32,14 +32,17 @@ def choose_catalog(server: Server = None) -> None:
 @app.command()
 def validate(reference: Ref, server: Server = None, as_json: Json = False) -> None:
     """Name every mistake by its path."""
+    from remit.profiles.misspellings import malformed, restrictions
     from remit.profiles.mistakes import ProfileError
     from remit.profiles.profile import fields_of
     from remit.profiles.resources import commands_of, subagents_of
 
     try:
         profile = _read(reference, server)
-        subagents_of(fields_of(profile))
-        commands_of(fields_of(profile))
+        subagents_of(fields := fields_of(profile))
+        commands_of(fields)
+        if mistakes := [mistake for kind, key in restrictions(fields) if (mistake := malformed(fields, kind, key))]:
+            raise ProfileError(reference, mistakes)
     except ProfileError as error:
         print_json({"valid": False, "mistakes": error.mistakes}) if as_json else say(str(error))
         raise typer.Exit(1) from None
