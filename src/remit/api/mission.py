@@ -15,7 +15,7 @@ from remit.missions import orders
 from remit.missions.plan import load_plan
 from remit.missions.program import Code, MissionOrder, MissionProgram
 from remit.missions.progress import describe_mission
-from remit.missions.steps import resumed_by, step_setups, with_usual_model
+from remit.missions.steps import resumed_by, step_setups, with_chosen_model
 from remit.profiles.profile import Profile
 from remit.runtime import runs
 from remit.runtime.decisions import person
@@ -51,7 +51,7 @@ class Mission:
         """Only record the mission, with `extra` in the same write. A plan with a schedule records the schedule."""
         code: Code = "program" if self._tools or self._model else "named"
         home = home_of(self._runtime)
-        plan = self._plan if self._model or self._plan.schedule else with_usual_model(home, self._plan)
+        plan = self._plan if self._model or self._plan.schedule else with_chosen_model(self._plan)
         order = orders.new_order(plan, code, self._new_id(), extra)
         setups = step_setups(plan, self._tools, self._model)
         return run_blocking(orders.place(home, order, setups, order_for(None, user, tenant, None, ())))

@@ -23,7 +23,7 @@ from remit.missions.plan import MissionPlan
 from remit.missions.program import Code, MissionOrder, MissionProgram
 from remit.missions.progress import describe_mission
 from remit.missions.schedules import add_schedule, describe_schedule
-from remit.missions.steps import POLICY, StepSetups, limited, step_setups, with_usual_model
+from remit.missions.steps import POLICY, StepSetups, limited, step_setups, with_chosen_model
 from remit.profiles.profile import Profile
 from remit.runtime import runs
 from remit.runtime.program import RunConfig
@@ -84,7 +84,7 @@ async def start_scheduled(home: Home, schedule: Row, thread: str) -> str:
     name = f"{mission.id}.{schedule.due // 1000}" if mission.plan.schedule.cron else mission.id
     account = work["account"] and Account(**work["account"])
     who = Order(None, schedule.user, schedule.tenant, thread, attributes=work["attributes"], account=account)
-    plan = mission.plan if mission.code == "server" else with_usual_model(home, mission.plan)
+    plan = mission.plan if mission.code == "server" else with_chosen_model(mission.plan)
     return await record(home, mission.model_copy(update={"id": name, "schedule": schedule.id, "plan": plan}), who)
 
 

@@ -1,5 +1,6 @@
 """How a step is set up, and the mission's two tools. Both only touch the journal, so both are safe to run again."""
 
+import os
 from collections.abc import Callable
 from dataclasses import replace
 from decimal import Decimal
@@ -26,7 +27,7 @@ from remit.profiles.profile import amended, fields_of, remit_fields
 from remit.profiles.references import as_profile
 from remit.profiles.support import NATIVE
 from remit.runtime import runs
-from remit.runtime.program import Files, Setup, default_route
+from remit.runtime.program import Files, Setup
 from remit.runtime.relations import descendants
 from remit.runtime.start import Order
 from remit.tools.files import load_tools
@@ -78,19 +79,9 @@ def step_setups(plan: MissionPlan, tools: list[Tool] | None = None, model: str |
     return setup
 
 
-def with_usual_model(home: Home, plan: MissionPlan) -> MissionPlan:
-    """Written into the plan, since the process that starts a later step may have another."""
-    if plan.model is not None:
-        return plan
-    usual = default_route(home, as_profile(plan.profile))
-
-    def pinned(step: Step) -> Step:
-        if step.model or step.profile is None or fields_of(profile := as_profile(step.profile)).model.default:
-            return step
-        own = default_route(home, profile)  # A profile of its own replaces the plan's, and that one's model.
-        return step if own == usual else step.model_copy(update={"model": own})
-
-    return plan.model_copy(update={"model": usual, "steps": [pinned(step) for step in plan.steps]})
+def with_chosen_model(plan: MissionPlan) -> MissionPlan:
+    """`REMIT_MODEL` is written into the plan, since the process that starts a later step may have another."""
+    return plan.model_copy(update={"model": plan.model or os.environ.get("REMIT_MODEL") or None})
 
 
 def served_setups(plan: MissionPlan, chosen: Callable[[str | None, str | None], Setup]) -> StepSetups:

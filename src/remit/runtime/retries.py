@@ -30,7 +30,8 @@ def retryable(journal: Journal, run: str) -> RunState:
     if not started.traits.retryable:
         raise UsageError(f"{run} is a kind of run ({started.kind}) that cannot be retried. Start it again.")
     if doubtful := next(iter(state.open_calls), None):
-        raise ConflictError(f"A call is in doubt. First say what happened: remit resolve {run} {doubtful} --done")
+        resolve = f"remit resolve {run} {doubtful}"
+        raise ConflictError(f"A call is in doubt. First say what happened: {resolve} --done, or {resolve} --not-done")
     thread = journal.threads.find(started.tenant, started.thread)
     if thread is not None and thread.turns != started.turn:
         raise ConflictError(f"The thread has gone on since {run}. Retry its last run, which `remit runs` shows.")
