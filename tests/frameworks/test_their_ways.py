@@ -3,12 +3,16 @@
 import asyncio
 import copy
 import itertools
+from dataclasses import dataclass
 from importlib import import_module
 from typing import Annotated
 
+import pydantic
 import pytest
 from pydantic import AfterValidator, BaseModel, Field
-from support import allowing, statuses
+from pydantic.alias_generators import to_camel
+from support import allowing, forbidding, statuses
+from typing_extensions import TypedDict
 
 import remit
 from frameworks.clerk import Clerk, ledger_in
@@ -84,6 +88,90 @@ def test_the_tool_gets_the_one_parse_that_was_judged(framework, tmp_path, shell)
     clerk = Clerk(tmp_path, {"Pay": [[("pay", {"payee": {"to": "acme"}, "cents": 1})]]})
     run_in(framework, clerk, remit.Guard(allowing("pay")), pay)
     assert got == [each.arguments for each in last_run(shell).calls] != []
+
+
+Cents = Annotated[int, Field(validation_alias="amountCents", serialization_alias="other")]
+
+
+@dataclass
+class Data:
+    cents: Cents = 5000
+
+
+@pydantic.dataclasses.dataclass
+class Checked:
+    cents: Cents = 5000
+
+
+class Typed(TypedDict, total=False):
+    cents: Annotated[Cents, Field(default=5000)]
+
+
+class Model(BaseModel):
+    cents: Cents = 5000
+
+
+@dataclass
+class Borrowing:
+    amount_cents: int = 5000
+
+
+class Batch(BaseModel, alias_generator=to_camel):
+    data: list[Data]
+    checked: list[Checked]
+    typed: list[Typed]
+    model: list[Model]
+    borrowing: list[Borrowing]
+
+
+@pytest.mark.parametrize("framework", IN_PROCESS)
+def test_a_field_is_judged_under_its_schemas_name_whether_or_not_it_is_left_out(framework, tmp_path, shell):
+    def pay(batch: Batch, memo: str) -> str:
+        """Pay."""
+        return "paid"
+
+    given = {"batch": {name: [{}, {"amountCents": 1}] for name in Batch.model_fields}, "memo": ""}
+    run_in(framework, Clerk(tmp_path, {"Pay": [[("pay", given)]]}), remit.Guard(allowing("pay")), pay)
+    both = [{"amountCents": 5000}, {"amountCents": 1}]
+    assert last_run(shell).calls[0].arguments["batch"] == dict.fromkeys(Batch.model_fields, both)
+
+
+@pytest.mark.parametrize("framework", ["langchain", "pydantic_ai"])
+@pytest.mark.parametrize("guarded", [True, False])
+def test_an_aliased_default_is_held_to_a_cap(framework, guarded, tmp_path, shell):
+    def pay(line: Data, others: dict[str, Data]) -> str:
+        """Pay."""
+        return "paid"
+
+    given = {"line": {}, "others": {"a": {}}}
+    cap = forbidding("pay", "context.args.line has amountCents && context.args.line.amountCents > 1000")
+    if guarded:
+        run_in(framework, Clerk(tmp_path, {"Pay": [[("pay", given)]]}), remit.Guard(cap), pay)
+    else:
+        model = ScriptedModel(call("pay", **given), "Done.")
+        remit.Agent(cap, tools=[remit.tool(theirs(framework, pay))], model=model).run("Pay.")
+    (made,), full = last_run(shell).calls, {"amountCents": 5000}
+    assert (made.status, made.arguments) == ("denied", {"line": full, "others": {"a": full}})
+
+
+@pytest.mark.parametrize("kind", [Data, Checked, Typed, Model])
+def test_a_lone_parameter_of_pydantic_ai_is_judged_under_its_schemas_names(kind, tmp_path, shell):
+    def pay(line: kind) -> str:
+        """Pay."""
+        return "paid"
+
+    run_in("pydantic_ai", Clerk(tmp_path, {"Pay": [[("pay", {})]]}), remit.Guard(allowing("pay")), pay)
+    assert last_run(shell).calls[0].arguments == {"amountCents": 5000}
+
+
+def test_what_adk_hands_over_unparsed_is_judged_as_it_stands(tmp_path, shell):
+    def pay(line: Typed) -> str:
+        """Pay."""
+        return "paid"
+
+    given = {"line": {"amountCents": 5000, "cents": 1}}
+    run_in("adk", Clerk(tmp_path, {"Pay": [[("pay", given)]]}), remit.Guard(allowing("pay")), pay)
+    assert last_run(shell).calls[0].arguments["line"]["amountCents"] == 5000
 
 
 @pytest.mark.parametrize("framework", IN_PROCESS)
@@ -460,5 +548,5 @@ def test_a_run_that_a_newer_prompt_has_replaced_makes_no_call_in_its_turn(framew
         await send("Pay BETA")
         return first.exception()
 
-    assert "newer prompt" in str(asyncio.run(main()))
+    assert "has taken over" in str(asyncio.run(main()))
     assert (ledger_in(tmp_path), last_run(shell).status) == ([("BETA", 1)], "completed")

@@ -20,7 +20,7 @@ from remit.engines.guard.session import Session
 from remit.engines.guard.turns import GatedCall, Turns, await_
 from remit.integrations.common import UNWRAPPED, about, usage
 from remit.tools.frameworks.foreign import parser
-from remit.tools.frameworks.pydantic_ai import content_of
+from remit.tools.frameworks.pydantic_ai import aliases_in, content_of
 from remit.tools.signatures import canonical_call
 
 _proposed: ContextVar[Any] = ContextVar("remit_proposed", default=None)
@@ -94,10 +94,11 @@ class _GatedToolset(WrapperToolset):
 
     async def call_tool(self, name: str, tool_args: dict[str, Any], ctx: Any, tool: Any) -> Any:
         session, offer, call = _session(self.turns, ctx), _offer(tool.tool_def), _proposed.get()
+        aliased = aliases_in(tool.args_validator)
         if call is not None and call.tool_name == name:
             written = call.args_as_dict()
         else:  # Another toolset has made this call, or renamed it.
-            written = canonical_call(tool_args, {}, offer.schema or {})
+            written = canonical_call(tool_args, {}, offer.schema or {}, aliased)
 
         def validate(arguments: dict[str, Any]) -> dict[str, Any]:
             """The framework has parsed the proposal already. A person's edit it has not seen."""
@@ -119,7 +120,7 @@ class _GatedToolset(WrapperToolset):
                     _guarded_runs.reset(token)
                     await _record_escapes(session, inside, guarded)
 
-        own_id, parse = ctx.tool_call_id or new_id("call"), parser(offer.schema or {}, validate)
+        own_id, parse = ctx.tool_call_id or new_id("call"), parser(offer.schema or {}, aliased, validate)
         proposal = Proposal(own_id, offer, written, parse, answered, reuses_id=own_id in answered())
         gated = GatedCall(session, proposal, (ApprovalRequired, CallDeferred), content_of)
         try:

@@ -31,6 +31,9 @@ class PlainSchema(GenerateJsonSchema):
 class SchemaWithAliases(PlainSchema):
     """A TypedDict's or a plain dataclass's value does not know its fields' aliases, so they are noted here."""
 
+    def handle_invalid_for_json_schema(self, schema: Any, error_info: str) -> Any:
+        return {}
+
     def typed_dict_schema(self, schema: Any) -> Any:
         return _noting_aliases(super().typed_dict_schema(schema), schema["fields"])
 
@@ -70,6 +73,11 @@ _NOWHERE = Place([], {})
 
 def top_of(schema: dict[str, Any]) -> Place:
     return Place(alternatives(schema, schema), schema)
+
+
+def schema_with_aliases(core_schema: Any) -> dict[str, Any]:
+    """Of the types with which another framework parses a call."""
+    return SchemaWithAliases().generate(core_schema)
 
 
 class Arguments(BaseModel):
@@ -112,7 +120,7 @@ def as_json(value: Any, written: Any, place: Place = _NOWHERE) -> Any:
 
 
 def _as_object(value: Any, members: dict[str, Any], given: dict[str, Any], place: Place) -> dict[str, Any]:
-    if not hasattr(value, "__pydantic_fields__"):
+    if not hasattr(value, "__pydantic_fields__") and value is not given:  # A framework may hand it over unparsed.
         # In a union, a key that was written under its own name belongs to a class that has no alias for it.
         own = {key for key in given if place.has(key)}
         members = {key if key in own else place.name_of(key): item for key, item in members.items()}

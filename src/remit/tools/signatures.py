@@ -151,20 +151,25 @@ def as_arguments(values: Mapping[str, Any]) -> dict[str, Any]:
     return dict(jsonable(plain))
 
 
-def canonical_call(values: Mapping[str, Any], written: dict[str, Any], schema: dict[str, Any]) -> dict[str, Any]:
-    """The values that another framework has parsed for its tool, under the names in that tool's schema."""
-    names = schema.get("properties", {})
+def canonical_call(
+    values: Mapping[str, Any], written: dict[str, Any], schema: dict[str, Any], aliased: dict[str, Any] | None = None
+) -> dict[str, Any]:
+    """The values that another framework has parsed for its tool, under the names in that tool's schema.
+
+    `aliased` is that schema as `SchemaWithAliases` writes it, where the tool's types are known.
+    """
+    names, top = schema.get("properties", {}), top_of(aliased or schema)
     unknown = [name for name in values if name not in names]
-    fields = members_of(values[unknown[0]]) if len(values) == len(unknown) == 1 else None
-    if fields is not None and not fields.keys().isdisjoint(names):  # A lone model's fields are the parameters.
-        return dict(as_json(fields, written, top_of(schema)))
+    fields = members_of(values[unknown[0]], top) if len(values) == len(unknown) == 1 else None
+    if fields and any(top.name_of(name) in names for name in fields):  # A lone model's fields are the parameters.
+        return dict(as_json(fields, written, top))
     aliases = [name for name in names if name not in values]
     if unknown and aliases:
         if len(unknown) != len(aliases):
             raise ValueError(f"the tool reads them under other names than its schema gives: {', '.join(unknown)}")
         renamed = dict(zip(unknown, aliases, strict=True))  # Both are in the order of the parameters.
         values = {renamed.get(name, name): value for name, value in values.items()}
-    return dict(as_json(values, written, top_of(schema)))
+    return dict(as_json(values, written, top))
 
 
 def as_annotated(function: Callable[..., Any], arguments: Mapping[str, Any]) -> dict[str, Any]:

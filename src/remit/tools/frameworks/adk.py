@@ -2,13 +2,17 @@
 
 import copy
 import inspect
+from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 from google.adk.tools import FunctionTool
+from pydantic import Field, PydanticUserError, TypeAdapter, create_model
 
 from remit.core.threads import in_thread
 from remit.core.tool import Parsed
 from remit.tools.frameworks.foreign import Foreign, Parser, needs_its_framework, parser
+from remit.tools.json_values import SchemaWithAliases
 
 
 def foreign(tool: Any) -> Foreign:
@@ -43,7 +47,20 @@ def parser_of(tool: Any, schema: dict[str, Any] | None) -> Parser | None:
         values = {each.name: values.get(each.name, each.default) for each in parameters}
         return {name: value for name, value in values.items() if value is not inspect.Parameter.empty}
 
-    return parser(schema, validate)
+    return parser(schema, _aliases_of(tool), validate)
+
+
+@lru_cache(1024)
+def _aliases_of(tool: Any) -> dict[str, Any]:
+    """ADK parses each parameter by itself, and passes over one whose type pydantic cannot read."""
+    types = []
+    for name, hint in tool._spec.get_best_effort_type_hints().items():
+        if name != "return" and name not in tool._ignore_params:
+            with suppress(TypeError, NameError, PydanticUserError):
+                TypeAdapter(hint).json_schema(schema_generator=SchemaWithAliases)
+                types.append((name, hint))
+    fields: dict[str, Any] = {f"p{at}": (hint, Field(alias=name)) for at, (name, hint) in enumerate(types)}
+    return create_model("arguments", **fields).model_json_schema(schema_generator=SchemaWithAliases)
 
 
 def given(tool: Any, parsed: Parsed) -> Any:

@@ -1,12 +1,14 @@
 """What Remit needs of another framework's tool."""
 
 from collections.abc import Awaitable, Callable
+from functools import lru_cache
 from typing import Any, NamedTuple
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from remit.core.errors import UsageError
 from remit.core.tool import Parsed
+from remit.tools.json_values import schema_with_aliases
 from remit.tools.signatures import canonical_call, problems_in
 
 Parser = Callable[[dict[str, Any]], Parsed]
@@ -29,7 +31,10 @@ class ReturnedError(Exception):
 
 
 def parser(
-    schema: dict[str, Any], validate: Callable[[dict[str, Any]], Any], named: Callable[[Any], dict[str, Any]] = dict
+    schema: dict[str, Any],
+    aliased: dict[str, Any] | None,
+    validate: Callable[[dict[str, Any]], Any],
+    named: Callable[[Any], dict[str, Any]] = dict,
 ) -> Parser:
     """`validate` is the framework's own, and gives what its tool takes. `named` finds each parameter in that."""
 
@@ -38,9 +43,15 @@ def parser(
             taken = validate(dict(arguments))
         except ValidationError as error:
             raise ValueError(problems_in(error)) from None
-        return Parsed(canonical_call(named(taken), arguments, schema), taken)
+        return Parsed(canonical_call(named(taken), arguments, schema, aliased), taken)
 
     return parse
+
+
+@lru_cache(1024)
+def aliases_of(model: Any) -> dict[str, Any] | None:
+    """For a model of a tool's parameters. One of pydantic 1 has no core schema."""
+    return schema_with_aliases(model.__pydantic_core_schema__) if issubclass(model, BaseModel) else None
 
 
 def needs_its_framework(name: str, what: str) -> UsageError:

@@ -7,7 +7,7 @@ from langchain_core.messages import ToolMessage
 
 from remit.core.results import as_text
 from remit.core.tool import Parsed
-from remit.tools.frameworks.foreign import Foreign, Parser, ReturnedError, needs_its_framework, parser
+from remit.tools.frameworks.foreign import Foreign, Parser, ReturnedError, aliases_of, needs_its_framework, parser
 
 
 def foreign(tool: Any) -> Foreign:
@@ -30,14 +30,14 @@ def schema_of(tool: Any) -> dict[str, Any]:
 def parser_of(tool: Any, injected: dict[str, Any], call: str | None) -> Parser | None:
     if isinstance(tool.args_schema, dict):
         return None
-    schema = schema_of(tool)
+    schema, aliased = schema_of(tool), aliases_of(tool.tool_call_schema)
 
     def named(taken: tuple[tuple[Any, ...], dict[str, Any]]) -> dict[str, Any]:
         return dict(zip(schema.get("properties", ()), taken[0], strict=False)) | dict(
             tool._filter_injected_args(taken[1])
         )
 
-    return parser(schema, lambda arguments: tool._to_args_and_kwargs(arguments | injected, call), named)
+    return parser(schema, aliased, lambda arguments: tool._to_args_and_kwargs(arguments | injected, call), named)
 
 
 def given(tool: Any, parsed: Parsed, injected: dict[str, Any]) -> Any:

@@ -1,13 +1,14 @@
 """An OpenAI Agents `FunctionTool`."""
 
 import copy
+import inspect
 import json
 from typing import Any
 
 from agents.tool_context import ToolContext
 
 from remit.core.tool import Parsed
-from remit.tools.frameworks.foreign import Foreign, Parser, needs_its_framework, parser
+from remit.tools.frameworks.foreign import Foreign, Parser, aliases_of, needs_its_framework, parser
 
 
 def foreign(tool: Any) -> Foreign:
@@ -59,11 +60,12 @@ def parser_of(tool: Any) -> Parser | None:
     if prepare is None or (blank := prepare("{}", tool.name)) is None:
         return None
     schema = tool.params_json_schema
+    aliased = aliases_of(inspect.getclosurevars(blank.owner).nonlocals["schema"].params_pydantic_model)
 
     def named(taken: Any) -> dict[str, Any]:
         return dict(zip(schema.get("properties", ()), taken.args, strict=False)) | dict(taken.kwargs)
 
-    return parser(schema, lambda arguments: blank.owner(json.dumps(arguments), tool.name), named)
+    return parser(schema, aliased, lambda arguments: blank.owner(json.dumps(arguments), tool.name), named)
 
 
 async def invoke(tool: Any, context: Any, parsed: Parsed) -> Any:
