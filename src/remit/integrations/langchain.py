@@ -22,6 +22,7 @@ from remit.core.results import as_text
 from remit.core.tool import Parsed
 from remit.engines.guard.declarations import Offer
 from remit.engines.guard.handover import Proposal, Told, WaitingError
+from remit.engines.guard.metering import UNNAMED
 from remit.engines.guard.session import Session
 from remit.engines.guard.turns import GatedCall, Turns, await_, wait
 from remit.integrations.common import UNWRAPPED, usage, words_in
@@ -205,7 +206,7 @@ def _metered(session: Session, model: Any) -> Iterator[list[Any]]:
     used = usage(
         counts.get("input_tokens"), counts.get("output_tokens"), cache.get("cache_read"), cache.get("cache_creation")
     )
-    name = about_it.get("model_name") or getattr(model, "model_name", None) or getattr(model, "model", "unknown")
+    name = about_it.get("model_name") or getattr(model, "model_name", None) or getattr(model, "model", UNNAMED)
     session.after_model(str(name), about_it.get("model_provider"), used)
 
 

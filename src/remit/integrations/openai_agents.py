@@ -17,6 +17,7 @@ from remit.core.results import as_text
 from remit.core.tool import Parsed
 from remit.engines.guard.declarations import Offer
 from remit.engines.guard.handover import Proposal, Told, WaitingError, walk_away
+from remit.engines.guard.metering import UNNAMED
 from remit.engines.guard.session import Session
 from remit.engines.guard.turns import GatedCall, Turns, await_, current_scope, propose
 from remit.integrations.common import usage, words_in
@@ -149,7 +150,7 @@ class _Hooks(AgentHooks):
     async def on_llm_end(self, context: Any, agent: Any, response: Any) -> None:
         counts, model = response.usage, getattr(agent.model, "model", agent.model) or get_default_model()
         used = usage(counts.input_tokens, counts.output_tokens, counts.input_tokens_details.cached_tokens)
-        self._adapter.session(context).after_model(model if isinstance(model, str) else "unknown", None, used)
+        self._adapter.session(context).after_model(model if isinstance(model, str) else UNNAMED, None, used)
         await self._own.on_llm_end(context, agent, response)
 
     async def on_end(self, context: Any, agent: Any, output: Any) -> None:

@@ -12,6 +12,7 @@ from remit.profiles.format import Budget
 from remit.runtime.budget import check_budget
 from remit.runtime.spending import out_of_money
 
+UNNAMED = "unknown"  # Recorded for a model that does not tell its name.
 _VENDORS = {"claude": "anthropic", "gemini": "google", "gpt": "openai", "o1": "openai", "o3": "openai", "o4": "openai"}
 
 
@@ -32,9 +33,14 @@ def priced(home: Home, route: str, usage: Usage) -> Usage:
 
 
 def unknown_price(route: str) -> RunError:
+    budget = "The run, or one that it runs inside, has a dollar budget"
+    if route.rpartition("/")[2] == UNNAMED:
+        cause = "its agent's model does not tell its name, so it has no known price"
+        step = "Give the model object a `model` attribute with its name, or use budget.tokens in place of budget.usd."
+        return RunError("budget", "unknown_price", f"{budget}, and {cause}. {step}")
     table = f'[models."{route}"] price = {{input = 1.25, output = 10}}'
     step = f"Give its dollars per million tokens in config.toml, as in {table}, or remove budget.usd."
-    return RunError("budget", "unknown_price", f"The run has a dollar budget, and {route} has no known price. {step}")
+    return RunError("budget", "unknown_price", f"{budget}, and the model {route} has no known price. {step}")
 
 
 def _price(home: Home, route: str) -> Price | None:
