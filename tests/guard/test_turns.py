@@ -397,6 +397,12 @@ def test_a_dollar_budget_refuses_a_model_with_no_price(shop):
     assert shop.paid == []
 
 
+def test_a_dollar_budget_says_what_to_do_about_a_model_with_no_name(shop):
+    with pytest.raises(remit.RunError, match="tell its name"), shop.turn(allowing(budget={"usd": "1"})) as turn:
+        turn.used("unknown", 1, 1)
+        turn.check_budget()
+
+
 def test_a_write_around_a_paused_subagent_is_in_doubt(shop):
     guard = remit.Guard(allowing("delegate"), tools=DECLARED)
 

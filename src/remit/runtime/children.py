@@ -71,6 +71,7 @@ class Children:
         self._one_at_a_time = threading.Lock()  # A child may be driven on another event loop.
         self._loop = asyncio.get_running_loop()
         self._callers: dict[str, Caller] = {}
+        self.at_work: dict[str, Caller] = {}  # The guarded turns that have not paused since a call took them up.
         self._guests: tuple[str, ...] = ()  # The log's state has them only once it has caught up.
 
     async def around(self, call: Call, proceed: Callable[[], Awaitable[Any]]) -> Any:
@@ -142,14 +143,26 @@ class Children:
             raise ToolError("An earlier run of this call waits for a person. The call goes on once that is decided.")
 
     def left_behind(self) -> list[str]:
-        """Those that a finished `read` cut off or waited for, and has not come back to. A guarded turn goes on."""
+        """Those that a finished `read` cut off or waited for, and has not come back to."""
         state = self.log.state
         calls = (
             (child, state.calls.get(child.call)) for child in state.subagents.values() if child.status not in ENDED
         )
         left = (child.run for child, call in calls if call and _is_read(call) and call.id not in state.open_calls)
         kept = (run for run in left if not self.log.journal.runs.find(run).erased)
-        return [run for run in kept if not self.log.journal.started(run).traits.attended]
+        own = [run for run in kept if not self.log.journal.started(run).traits.attended]
+        return own + [run for run, caller in self.at_work.copy().items() if self._was_cut_off(run, caller.call)]
+
+    def _was_cut_off(self, run: str, call: Call) -> bool:
+        """A guarded turn goes on if it waits for a decision, if its call returned, or if it has moved elsewhere."""
+        if not _is_read(call) or self.log.state.calls[call.id].status != "failed":
+            return False
+        with suppress(ErasedError):
+            turn = self.log.journal.state(run)
+            is_here = turn.visit is None or turn.visit.run == self.log.run
+            waits = any(wait.opened.kind != "doubt" for wait in turn.open_waits.values())
+            return turn.status not in ENDED and is_here and not waits
+        return False
 
     def needs_a_plan(self) -> bool:
         return self.config.authority.settings.plan and not self.log.state.has_approved_plan

@@ -3,6 +3,7 @@
 import asyncio
 from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 from remit.core import events as ev
@@ -19,11 +20,13 @@ from remit.engines.guard.program import Released, only_waits
 from remit.engines.guard.recall import Recall
 from remit.engines.guard.rules import Rules
 from remit.journal.leases import LeaseLostError
+from remit.runtime.children import Caller
 from remit.runtime.program import Drive
 
 # Nothing tells a guard that its agent has stopped, so the lease is let go after this long without a request.
 QUIET_SECONDS = 2
 MODEL_SECONDS = 30
+_POLL_SECONDS = 0.02
 
 
 class Job(Ticket):
@@ -56,8 +59,9 @@ class Inbox:
 
 
 class GuardEngine:
-    def __init__(self, drive: Drive, rules: Rules, recall: Recall, inbox: Inbox) -> None:
+    def __init__(self, drive: Drive, rules: Rules, recall: Recall, inbox: Inbox, caller: Caller | None) -> None:
         self._drive, self._log, self._rules, self._inbox = drive, drive.log, rules, inbox
+        self._caller = caller
         self.calls = Calls(drive, rules, recall)
         self._patience: float = QUIET_SECONDS
         self._ending: ev.RunEnded | None = None
@@ -147,8 +151,13 @@ class GuardEngine:
             self._inbox.changed.set()
 
     async def _has_gone_quiet(self) -> bool:
-        timer = asyncio.get_running_loop().call_later(self._patience, self._inbox.changed.set)
-        await self._inbox.changed.wait()
+        """Once the call that it runs inside has ended, it lets go at once, since that run's next child waits."""
+        loop, changed = asyncio.get_running_loop(), self._inbox.changed
+        timer = loop.call_later(self._patience, changed.set)
+        while not changed.is_set() and not (self._caller and self._caller.has_ended):
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_POLL_SECONDS if self._caller else None):
+                    await changed.wait()
         timer.cancel()
         return not self._inbox.new
 

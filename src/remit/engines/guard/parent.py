@@ -67,8 +67,17 @@ class Parent:
             await self.caller.children.admit(self.caller, turn.id)
             self.caller.joined.append(turn.id)
 
-    def came_to_rest(self, state: RunState) -> None:
+    def take_up(self, turn: str) -> Caller | None:
+        """The call that the turn works for, unless its agent has been resumed after that ended."""
+        if self.caller.has_ended:
+            return None
+        self.caller.children.at_work[turn] = self.caller
+        return self.caller
+
+    def came_to_rest(self, state: RunState, *, cut_off: bool) -> None:
         """The call's result takes on the labels of a turn that has ended inside it."""
+        if not cut_off:  # Otherwise it has paused only over the doubt that was left, and no agent will come back.
+            self.caller.children.at_work.pop(state.id, None)
         if state.ended is not None:
             self.caller.joined.append(state.id)
 

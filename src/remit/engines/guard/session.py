@@ -41,6 +41,7 @@ class Session:
         self.run: str | None = None
         self.held: dict[str, Future[Step]] = {}  # By the framework's id: the calls that are between two of its hooks.
         self.blocking: set[Future[Any]] = set()  # The answers for which its agent has stopped an event loop.
+        self.is_cut_off = False  # Its agent was cancelled inside a tool.
         self._home, self._opening, self._previous = home, opening, previous
         self._loop = LastingLoop.named("remit-guards").loop
         self._inbox, self._recall = Inbox(), Recall()
@@ -160,15 +161,16 @@ class Session:
 
     def _take(self, drive: Drive) -> GuardEngine:
         self.run, self.enforced, self._failure = drive.log.run, drive.log.state.started.traits.enforced, None
-        self._opening = self._opening.continued()
+        self._opening, self.is_cut_off = self._opening.continued(), False
         if visit := visit_of(drive.log.state, self.parent):
             drive.log.stage(RunResumed(visit=visit))
-        self._engine = GuardEngine(drive, self.rules, self._recall, self._inbox)
+        caller = self.parent.take_up(self.run) if self.parent else None
+        self._engine = GuardEngine(drive, self.rules, self._recall, self._inbox, caller)
         return self._engine
 
     def _came_to_rest(self, state: RunState) -> None:
         if self.parent is not None:
-            self.parent.came_to_rest(state)
+            self.parent.came_to_rest(state, cut_off=self.is_cut_off)
         self._inbox.answer_due()
         self._is_paused = state.status == "waiting" and not self._inbox.new
         if state.ended is not None:

@@ -219,6 +219,7 @@ class GatedCall:
             with inside_call(self._session, go) as inner, self._noting_errors():
                 yield go.parsed if self._session.enforced else None
         except BaseException:  # Its thread or its request may still be under way.
+            self._session.is_cut_off = True
             walk_away(go.raised(AbandonedError("its agent was cancelled")))
             raise
         if inner.waits:
