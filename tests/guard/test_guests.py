@@ -254,3 +254,32 @@ def test_its_call_is_totalled_once(cap, roll_up_from, monkeypatch):
     replies = call("finish"), *(call("pay", to=to) for to in "BCD")
     paying_desk(clerk, forbidding("pay", f"context.history.{cap}.pay.count > 3"), *replies).run("Go.", thread="chat")
     assert clerk.paid == ["ACME", "B", "C"]
+
+
+@pytest.mark.parametrize("depth", ["child", "guarded grandchild"])
+@pytest.mark.parametrize("order", [1, -1])
+def test_an_agent_inside_its_tool_and_its_host_cannot_pass_a_cap_together(order, depth):
+    paid, guard = [], remit.Guard(tools={"settle": {"trusted": True}})
+
+    def pay(to: str):
+        paid.append(to)
+
+    def guarded():
+        with remit.Guard(allowing("pay")).turn("Pay.", tools=[pay]) as turn:
+            turn.call("1", "pay", {"to": "ACME"})
+
+    def settle():
+        model = ScriptedModel(call("pay", to="ACME"), "Paid.")
+        payer = remit.Agent(allowing("pay"), tools=[remit.tool(pay)], model=model)
+        (payer if depth == "child" else desk(guarded)).run("Pay.")
+
+    def finish():
+        with suppress(remit.WaitingError), guard.turn("Settle.", tools=[settle], thread="inner") as turn:
+            turn.call("1", "settle", {})
+
+    finish()
+    remit.Runtime().approvals()[0].approve()
+    tools = [remit.tool(finish, effect="read", trusted=True), remit.tool(pay, trusted=True)]
+    model = ScriptedModel(*[call("finish"), call("pay", to="BETA")][::order], "Done.")
+    run = remit.Agent(forbidding("pay", "context.history.run.pay.count > 1"), tools=tools, model=model).run("Go.")
+    assert (paid, run.status) == (["ACME", "BETA"][::order][:1], "completed")

@@ -523,7 +523,7 @@ def test_a_turn_that_a_newer_prompt_has_replaced_cannot_act_in_the_new_one(shop)
     elsewhere = contextvars.Context()
     with old:
         elsewhere.run(new.__enter__)
-        with pytest.raises(remit.ConflictError, match="newer"):
+        with pytest.raises(remit.ConflictError, match="taken over"):
             old.call("1", "pay", ACME)
     elsewhere.run(new.check_budget)
     elsewhere.run(new.__exit__, None, None, None)

@@ -133,7 +133,7 @@ class Visit(Frozen):
 
     run: str | None = None
     call: str | None = None
-    root: Root | None = None  # That run's, unless it is the turn's own.
+    root: Root | None = None  # That run's, or else its host's, unless it is the turn's own.
     untrusted: bool = False
     confidential: bool = False
 

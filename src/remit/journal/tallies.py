@@ -6,7 +6,7 @@ commit rolls its tenant's new tallies up into totals, so a check reads few rows 
 A run that is told of an earlier attempt's effects adds a tally of no calls for each tool, which outlasts its erasure.
 
 A guarded turn that goes on inside another family of runs adds a copy of each tally there, and is held to the totals of
-both families.
+both families. So are the runs that its tools start.
 """
 
 import json

@@ -19,7 +19,7 @@ from remit.runtime.budget import exceeded
 from remit.runtime.children import CALLER, Children
 from remit.runtime.program import Drive, Engine, RunConfig
 from remit.runtime.readiness import Readiness, has_needs
-from remit.runtime.relations import relatives
+from remit.runtime.relations import relatives, visit_with_parent
 from remit.runtime.resources import RunResources
 from remit.runtime.workspace import RunWorkspace
 
@@ -102,6 +102,8 @@ class Driver:
             )
             gate.recover()
             self.children.take_stock()
+        if visit := visit_with_parent(log.journal, log.state):
+            log.stage(ev.RunResumed(visit=visit))
         return config.setup.program.engine(Drive(config, log, gate, self._resources, earlier, self._write))
 
     def _notice(self, new: ev.Record) -> None:

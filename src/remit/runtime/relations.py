@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from remit.core.event_fields import DELEGATED, OWNED
+from remit.core.event_fields import DELEGATED, OWNED, Visit
 from remit.core.events import Event, RunStarted, WaitClosed
 from remit.core.state import RunState
 from remit.journal.journal import Journal
@@ -64,6 +64,15 @@ def relatives(journal: Journal, state: RunState, earlier: Sequence[RunState]) ->
     parent, own = journal.state(started.caller), {state.id, *(each.id for each in found)}
     before = journal.turns_before(started.tenant, parent.started.thread, parent.started.turn)
     return [*(each for each in relatives(journal, parent, before) if each.id not in own), parent, *found]
+
+
+def visit_with_parent(journal: Journal, state: RunState) -> Visit | None:
+    """What a child must record so that its calls count wherever its parent's do. A guarded turn sees to its own."""
+    started = state.started
+    if started.caller is None or started.traits.attended:
+        return None
+    root = journal.state(started.caller).host_root
+    return None if root == state.host_root else Visit(run=started.caller, call=started.idempotency_key, root=root)
 
 
 def wake_parent(journal: Journal, run: str, by: str) -> str:

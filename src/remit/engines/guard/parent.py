@@ -88,9 +88,9 @@ def visit_of(turn: RunState, parent: Parent | None) -> Visit | None:
         return None if turn.host == turn.started.caller else Visit()
     host, call = parent.caller.children.log.state, parent.caller.call
     untrusted, confidential = parent.caller.labels()  # Remit does not see all that the tool hands to the agent.
-    root = None if host.root == turn.root else host.root
+    root = host.host_root if host.root == turn.root else host.root
     visit = Visit(run=host.id, call=call.id, root=root, untrusted=untrusted, confidential=confidential)
-    is_at_home = turn.host == turn.started.caller == host.id
+    is_at_home = turn.host == turn.started.caller == host.id and turn.host_root == root
     has_labels = turn.untrusted >= untrusted and turn.confidential >= confidential
     return None if visit == turn.visit or (is_at_home and has_labels) else visit
 

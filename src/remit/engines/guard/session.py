@@ -120,7 +120,9 @@ class Session:
         answer = (job := Job(work)).answer
         if self._is_replaced:  # It would act in the newer turn, with that one's words and approvals.
             step = "Run one at a time in a thread, or give each conversation its own."
-            answer.set_exception(ConflictError(f"A later call to the agent has taken over thread {self.thread}. {step}"))
+            answer.set_exception(
+                ConflictError(f"A later call to the agent has taken over thread {self.thread}. {step}")
+            )
         else:
             self._loop.call_soon_threadsafe(self._put, job)
         return answer

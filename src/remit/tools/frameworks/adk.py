@@ -60,7 +60,7 @@ def _aliases_of(tool: Any) -> dict[str, Any]:
                 TypeAdapter(hint).json_schema(schema_generator=SchemaWithAliases)
                 types.append((name, hint))
     fields: dict[str, Any] = {f"p{at}": (hint, Field(alias=name)) for at, (name, hint) in enumerate(types)}
-    return create_model("arguments", **fields).model_json_schema(schema_generator=SchemaWithAliases)
+    return dict(create_model("arguments", **fields).model_json_schema(schema_generator=SchemaWithAliases))
 
 
 def given(tool: Any, parsed: Parsed) -> Any:
