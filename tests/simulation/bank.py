@@ -51,12 +51,13 @@ class Bank(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self._changed = threading.Condition()
         self._open = self._moves = 0
-        self.reset(drops_repeats=False, cancel=None, kill=None)
+        self.reset(drops_repeats=False, interruptions={})
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
 
-    def reset(self, *, drops_repeats, cancel, kill):
+    def reset(self, *, drops_repeats, interruptions):
+        """`interruptions` brings about each fault that strikes the program, while its request hangs."""
         self.ledger, self.faults, self.struck = [], [], []
-        self._drops_repeats, self._cancel, self._kill = drops_repeats, cancel, kill
+        self._drops_repeats, self._interruptions = drops_repeats, interruptions
 
     def has(self, key):
         return any(payment.key == key for payment in self.ledger)
@@ -87,9 +88,9 @@ class Bank(ThreadingHTTPServer):
             self.struck += [f"{fault} {'after' if after else 'before'}"] * bool(fault)
             if after and fault != "refuse" and not (self._drops_repeats and self.has(payment.key)):
                 self.ledger.append(payment)
-            if fault in ("cancel", "kill") and began % 2 == 0:
-                (self._cancel if fault == "cancel" else self._kill)()
-            if fault in ("cancel", "kill", "hang"):
+            if fault in self._interruptions and began % 2 == 0:
+                self._interruptions[fault]()
+            if fault in (*self._interruptions, "hang"):
                 self._changed.wait_for(lambda: self._moves > began or began % 2)
                 return "hang up"
             return fault

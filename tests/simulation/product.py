@@ -11,118 +11,44 @@ import re
 import threading
 import time
 import traceback
-from contextlib import redirect_stdout, suppress
-from dataclasses import dataclass
+from contextlib import asynccontextmanager, redirect_stdout, suppress
 from decimal import Decimal
-from functools import cache
+from functools import cache, partial
 from importlib import import_module
 from pathlib import Path
 from unittest import mock
 from urllib.parse import urlsplit
 
 import mailroom
+import races
 import typer
 from anyio.from_thread import start_blocking_portal
 from bank import PLAIN, RICH
+from deployment import IMPATIENT_SECONDS, PAGE_SECONDS, TRIES, Payee, job_in, order_of
 from fastapi import FastAPI
 from fastapi.testclient import TestClient
-from pydantic import BaseModel, ConfigDict, Field, field_validator
+from guarded import GuardedAgent
 
 import remit
 import remit.server
 from remit.cli.app import app
 from remit.testing import ScriptedModel, call
 
-TRIES = 3
-IMPATIENT_SECONDS = 0.25
-PAGE_SECONDS = 0.6
-BLOCKED = "MALLORY"
-LARGE, ROLES = 300, ("controller", "cfo")
+# By engine, the tool that the agent hands its order to.
+DELEGATES = {"child": "payer", "hurried": "hurry", "hosted": "host"}
+GO_ON, WAITS = "Go on.", "It waits for a person."
 _COMMAND = typer.main.get_command(app)
-
-
-@dataclass(frozen=True)
-class Deployment:
-    transport: str  # function, connection, mcp or page
-    rich: bool
-    idempotent: bool
-    reconciles: bool
-    gives_up: str | None  # What stops waiting for a call that hangs: its tool, or its workflow.
-    asks: bool
-    cap: int
-    needs_two: bool = False  # A large payment needs a controller and a CFO, within an hour.
-    blocks: bool = False
-
-    @property
-    def tool(self):
-        name = "rich" if self.rich else "plain"
-        names = {"function": "pay", "connection": f"{name}.api.pay", "mcp": "mcp__bank__pay", "page": "page__pay"}
-        return names[self.transport]
-
-    def arguments(self, to, cents, memo):
-        if not self.rich:
-            return {"to": to, "cents": cents, "memo": memo}
-        amount = {"amount": f"{Decimal(cents) / 100:.2f}" if cents % 200 else cents / 100, "memo": memo}
-        if self.transport == "function":
-            return amount | {"payee": {"account": f" {to.lower()}"}}
-        return amount | ({} if to == "ACME" else {"to": to})
-
-    def policy(self):
-        blocked = f'context.args.{"payee." * (self.rich and self.transport == "function")}to == "{BLOCKED}"'
-        rules = [self.rule(each) for each in [self.too_much("day", self.cap), *[blocked] * self.blocks]]
-        large = self.more_than("context.args", LARGE)
-        rules += [f'@ask @roles("{role}") @reject_after("1h") {self.rule(large)}' for role in ROLES * self.needs_two]
-        return "\n".join(["permit(principal, action, resource);", *rules])
-
-    def rule(self, condition):
-        return f'forbid(principal, action == Action::"{self.tool}", resource) when {{ {condition} }};'
-
-    def too_much(self, scope, cents):
-        return self.more_than(f'context.history.{scope}["{self.tool}"].sum', cents)
-
-    def more_than(self, record, cents):
-        return f'{record}.amount.greaterThan(decimal("{cents / 100}"))' if self.rich else f"{record}.cents > {cents}"
-
-    def profile(self, bank):
-        own = {"policy": self.policy(), "budget": {"consecutiveErrors": 9, "identicalTurns": 9}}
-        profile = {"name": "clerk", "permissions": {self.tool: "ask" if self.asks else "allow"}}
-        profile["subagents"] = {"payer": {"description": "Pays.", "prompt": "Pay."}}
-        declared = {"destinations": ["to"], "idempotent": self.idempotent, "trusted": True}
-        if self.transport != "function":
-            own["tools"] = {self.tool: declared | {"timeoutSeconds": self.timeout or 60}}
-        if self.transport == "page":
-            own["tools"][self.tool] |= {"timeoutSeconds": PAGE_SECONDS, "errorsAreRefusals": True}
-        elif self.transport == "mcp":
-            profile["mcp"] = {"bank": {"url": f"{bank}/mcp/{'rich' if self.rich else 'plain'}"}}
-        elif self.transport == "connection":
-            profile["connections"] = [{"connectionId": self.tool.partition(".")[0], "capabilities": ["pay"]}]
-        return profile | {"extensions": {"remit": own}}
-
-    @property
-    def timeout(self):
-        return IMPATIENT_SECONDS if self.gives_up == "tool" else None
-
-
-class Payee(BaseModel):
-    model_config = ConfigDict(populate_by_name=True)
-    account: str = Field("ACME", alias="to")
-
-    @field_validator("account")
-    @classmethod
-    def tidy(cls, value):
-        return value.strip().upper()
-
-
-def order_of(job):
-    return f"{job['engine']} {job['name']}: pay {job['to']} {job['cents']} cents" + ", then fail" * job["fails"]
 
 
 class Program:
     def __init__(self, bank):
-        self.bank, self.move = bank, 0
+        self.bank, self.move, self._limits = bank, 0, {}
 
     def post(self, key, body):
         return self._request("POST", "/pay", json.dumps(body), {"Idempotency-Key": key, "Move": str(self.move)})
+
+    def look_up(self, key):
+        return self._request("GET", f"/payments/{key}")
 
     def _request(self, *request):
         connection = http.client.HTTPConnection(urlsplit(self.bank).netloc)
@@ -153,7 +79,7 @@ class Program:
             return self.post(context.idempotency_key, given)
 
         def look_up(context: remit.Context):
-            return self._request("GET", f"/payments/{context.idempotency_key}")
+            return self.look_up(context.idempotency_key)
 
         tool = rich if deployed.rich else plain
         if deployed.reconciles:
@@ -168,26 +94,31 @@ class Program:
             if relayed := re.match(r"relay to (\S+): (.*)", asked[-1]):
                 is_done = request.messages[-1].role == "tool"
                 return "Relayed." if is_done else call("relay", thread=relayed[1], prompt=relayed[2])
-            order = re.match(r"(\w+) (\w+): pay (\w+) (\d+) cents(, then fail)?", asked[-1])
-            if order is None:
+            if asked[-1].startswith("Check first") and request.messages[-1].role == "user":
+                return call("ask_user", question="Shall I go on?")
+            if (job := job_in(asked[-1])) is None:
                 return "Hello."
-            engine, name, to, cents, fails = order.groups()
+            if WAITS in request.messages[-1].text:
+                return WAITS
+            engine, name, to, cents, fails = job.values()
             results = [message.text for message in request.messages if message.role == "tool"]
             outage = remit.RunError("model", "unavailable", "The provider answered 503.")
-            if request.messages[-1].role == "tool" and (last := request.messages[-1].answers) not in self.answered:
+            is_result = request.messages[-1].role == "tool" and GO_ON not in results[-1]
+            if is_result and (last := request.messages[-1].answers) not in self.answered:
                 completed = not re.match(
                     r"\[\w+\]|The call was interrupted\b(?!, but)", results[-1].split("outcome:\n")[-1]
                 )
-                if completed and not (fails and engine not in ("subagent", "child")):
+                if completed and not (fails and engine not in ("subagent", *DELEGATES)):
                     return "Paid."
                 if completed or len(results) % TRIES == 0:
                     self.answered.add(last)  # A retry is shown the same history, and starts afresh.
                     return outage
+            delegated = order_of(job | {"engine": "agent"})
             if engine == "subagent":
-                return call("task", subagent="payer", prompt=asked[-1].replace("subagent", "agent", 1))
-            if engine == "child":
-                return call("payer", prompt=asked[-1].replace("child", "agent", 1))
-            return call(deployed.tool, **deployed.arguments(to, int(cents), f"{name} try {time.monotonic_ns()}"))
+                return call("task", subagent="payer", prompt=delegated)
+            if engine in DELEGATES:
+                return call(DELEGATES[engine], prompt=delegated)
+            return call(deployed.tool, **deployed.arguments(to, cents, f"{name} try {time.monotonic_ns()}"))
 
         return _Endless(reply)
 
@@ -196,13 +127,52 @@ class Program:
         """Its child has no policy of its own."""
         profile, tools, model = deployed.profile(self.bank), self.tools(deployed), self.model(deployed)
         lax = profile | {"name": "payer", "extensions": {"remit": profile["extensions"]["remit"] | {"policy": None}}}
-        payer = remit.Agent(lax, tools=tools, model=model).as_tool()
+        payer = remit.Agent(lax, tools=tools, model=model)
+        checker = remit.Agent(tools=["ask_user"], model=model)
 
         @remit.tool(effect="read", trusted=True)
         async def relay(thread: str, prompt: str):
             return (await agent.arun(prompt, thread=thread)).status
 
-        return (agent := remit.Agent(profile, tools=[*tools, payer, relay], model=model))
+        @remit.tool(effect="read", trusted=True)
+        async def hurry(prompt: str):
+            """Its time is up when the bank says so. For some payees it tells the model of that itself."""
+            with suppress(*[TimeoutError] * ("BETA" in prompt)):
+                async with self._time_limit():
+                    child = await payer.arun(prompt)
+                return child.output or f"[{child.status}] It has not finished."
+            return "[late] I gave up on it."
+
+        @remit.tool(effect="read", trusted=True)
+        async def host(context: remit.Context, prompt: str):
+            """Once the guarded turn is over, a second child may wait for a person, so that all this runs again."""
+            job = job_in(prompt) | {"tenant": context.tenant, "fails": False}
+            status = await self.guarded(deployed).work_on(job, f"{job['name']}-guarded")
+            if status == "completed" and job["cents"] != 400:
+                await checker.arun("Check first.")
+            return {"completed": "Paid.", "waiting": WAITS}.get(status, "[failed] It has not finished.")
+
+        return (
+            agent := remit.Agent(profile, tools=[*tools, payer.as_tool(), relay, hurry, host, "ask_user"], model=model)
+        )
+
+    @asynccontextmanager
+    async def _time_limit(self):
+        async with asyncio.timeout(None) as limit:
+            self._limits[limit] = asyncio.get_running_loop()
+            try:
+                yield
+            finally:
+                del self._limits[limit]
+
+    def time_out(self, tenant):
+        def expire(limit):
+            if limit in self._limits and not limit.expired():
+                limit.reschedule(0)
+
+        for limit, loop in self._limits.copy().items():
+            with suppress(RuntimeError):  # Its event loop has closed.
+                loop.call_soon_threadsafe(expire, limit)
 
     @cache  # noqa: B019
     def workflow(self, deployed):
@@ -286,66 +256,12 @@ class Program:
         return [{"id": "r", "role": "tool", "toolCallId": name, **result} for result in results]
 
     @cache  # noqa: B019
-    def guard(self, deployed):
-        """With the one tool of an agent that has its own loop."""
+    def guarded(self, deployed):
+        return GuardedAgent(self, deployed)
 
-        def plain(to: str, cents: int, memo: str):
-            return self.post(guard.idempotency_key, {"to": to, "cents": cents, "memo": memo})
-
-        def flat(amount: float | str, memo: str, to: str = "ACME"):
-            return self.post(guard.idempotency_key, {"to": to, "amount": amount, "memo": memo})
-
-        def nested(payee: Payee, amount: Decimal, memo: str):
-            return self.post(
-                guard.idempotency_key, {"payee": {"to": payee.account}, "amount": str(amount), "memo": memo}
-            )
-
-        pay = plain if not deployed.rich else nested if deployed.transport == "function" else flat
-        pay.__name__, profile = deployed.tool, deployed.profile(self.bank)
-        declared = {
-            "destinations": "payee" if pay is nested else "to",
-            "idempotent": deployed.idempotent,
-            "trusted": True,
-        }
-        if deployed.reconciles:
-            declared["reconcile"] = lambda arguments, key: self._request("GET", f"/payments/{key}")
-        own = {name: part for name, part in profile.items() if name not in ("mcp", "connections")}
-        return (guard := remit.Guard(own, tools={deployed.tool: declared})), pay
-
-    async def guarded_loop(self, deployed, job):
-        """It stores its call when it pauses. A kill loses that, and a new id follows, unless the payee is ACME."""
-        (guard, pay), who = self.guard(deployed), {"user": "ana", "tenant": job["tenant"], "thread": job["name"]}
-        stored = Path(os.environ["REMIT_HOME"], f"{job['tenant']}-{job['name']}")
-        with suppress(remit.WaitingError, remit.RunError, ConnectionAbortedError):
-            async with guard.turn(order_of(job), tools=[pay], **who) as turn:
-                while stored.exists() or len(self.runtime.get(turn.run).calls) < TRIES:
-                    name = stored.read_text() if stored.exists() else str(time.monotonic_ns())
-                    memo = job["name"] if job["cents"] == 500 else f"{job['name']} try {name}"
-                    stored.write_text(name) if job["to"] == "ACME" else stored.unlink(missing_ok=True)
-                    try:
-                        told = await self._guarded_call(
-                            deployed, turn, name, deployed.arguments(job["to"], job["cents"], memo)
-                        )
-                    except remit.WaitingError:
-                        stored.write_text(name)
-                        raise
-                    stored.unlink(missing_ok=True)
-                    if not re.match(r"\[\w+\]", str(told).split("outcome:\n")[-1]):
-                        break
-                if job["fails"]:
-                    raise ConnectionAbortedError("The mail server is down.")
+    def guarded_loop(self, deployed, job):
+        asyncio.run(self.guarded(deployed).work_on(job, job["name"]))
         self._wait_for_drivers(job["tenant"])  # The guard may still be recording a call that was given up on.
-
-    async def _guarded_call(self, deployed, turn, name, arguments):
-        """The tool runs in this program's own thread, so only the program can stop waiting for it."""
-        task, began = asyncio.ensure_future(turn.acall(name, deployed.tool, arguments)), time.monotonic()
-        while not (await asyncio.wait([task], timeout=0.05))[0]:
-            is_late = deployed.timeout and time.monotonic() > began + deployed.timeout
-            if is_late or self.runtime.get(turn.run).status == "cancelled":
-                task.cancel()
-                await asyncio.wait([task])
-                raise ConnectionAbortedError("It gave up on the payment.")
-        return task.result()
 
     def start(self, deployed, job, inputs):
         who = {"user": "ana", "tenant": job["tenant"]}
@@ -359,7 +275,7 @@ class Program:
         elif job["engine"] == "mail":
             self._portal.call(mailroom.deliver, self.agent(deployed), job["tenant"], job["name"], order_of(job))
         elif job["engine"] == "guard":
-            asyncio.run(self.guarded_loop(deployed, job))
+            self.guarded_loop(deployed, job)
         elif job["engine"] == "call":
             headers = {"Tenant": job["tenant"], "Idempotency-Key": job["name"]}
             arguments = deployed.arguments(job["to"], job["cents"], job["name"])
@@ -374,6 +290,8 @@ class Program:
     def resume(self, deployed, job, run):
         if job["engine"] in ("call", "guard", "page"):
             return self.start(deployed, job, ())
+        for question in self.runtime.get(run).questions:
+            question.answer(GO_ON)
         self._driver(deployed, job).resume(run)
         return None
 
@@ -383,7 +301,7 @@ class Program:
         if job["engine"] != "guard":
             self._driver(deployed, job).retry(run)
         elif run == [each["id"] for each in self._listed(job["tenant"]) if each["thread"] == job["name"]][-1]:
-            asyncio.run(self.guarded_loop(deployed, job))
+            self.guarded_loop(deployed, job)
 
     def retry_by_console(self, deployed, job, run):
         """The retry is queued, and the server takes it up."""
@@ -395,6 +313,14 @@ class Program:
 
     def ask_again(self, deployed, job, thread):
         self.agent(deployed).run(order_of(job), thread=thread, user="ana", tenant=job["tenant"])
+
+    def race(self, deployed, job, contest):
+        """A turn that comes first waits for an answer, so that it is under way. A later one brings files."""
+        way, run, thread, inputs = contest
+        prompt, inputs = (f"Check first. {order_of(job)}", ()) if way == "turn_first" else (order_of(job), inputs)
+        turn = partial(self.agent(deployed).run, prompt, thread=thread, inputs=inputs, user="ana", tenant=job["tenant"])
+        with suppress(remit.ConflictError):
+            getattr(races, way)(partial(self.erase, run), turn)
 
     def relay(self, deployed, job, threads):
         """Another conversation's tool goes on with the thread, so that its next turn is a child."""
@@ -486,7 +412,7 @@ class Program:
 
     def serve(self, requests, interruptions):
         self.runtime, self._printing, self.answered = remit.Runtime(), threading.Lock(), set()
-        threading.Thread(target=self._cancel_when_told, args=(interruptions,), daemon=True).start()
+        threading.Thread(target=self._interrupt_when_told, args=(interruptions,), daemon=True).start()
         with suppress(EOFError), start_blocking_portal() as self._portal:
             while True:
                 self.move, method, arguments = requests.recv()
@@ -497,10 +423,11 @@ class Program:
                 except BaseException:
                     requests.send(("broke", traceback.format_exc()))
 
-    def _cancel_when_told(self, interruptions):
+    def _interrupt_when_told(self, interruptions):
         with suppress(EOFError):
             while True:
-                self.cancel(interruptions.recv())
+                method, tenant = interruptions.recv()
+                getattr(self, method)(tenant)
                 interruptions.send("done")
 
 

@@ -5,30 +5,26 @@ Every new path for an effect belongs here: an engine in ENGINES and `product.Pro
 """
 
 import itertools
-import multiprocessing
-import os
-import shutil
-import signal
 import sys
 import tempfile
-from collections import Counter
+from contextlib import contextmanager
 from dataclasses import replace
-from pathlib import Path
+from functools import partial
 
-import product
-from bank import FAULTS, Bank
+from bank import FAULTS
+from deployment import BLOCKED, LARGE, ROLES, TRIES, Deployment
 from hypothesis import HealthCheck, Phase, given, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule, run_state_machine_as_test
+from world import World
 
-ENGINES = ("agent", "subagent", "child", "workflow", "mission", "call", "guard", "session", "mail")
-CONVERSING = ("agent", "subagent", "child")
+# A hurried child runs in a tool that has a time limit. A hosted turn is a guarded one, inside an agent's tool.
+CONVERSING = ("agent", "subagent", "child", "hurried", "hosted")
+ENGINES = (*CONVERSING, "workflow", "mission", "call", "guard", "session", "mail")
 ENDED = ("completed", "failed", "cancelled")
-SCENARIOS_A_HOME = 20  # Erasing rewrites the whole database.
-PATIENCE_SECONDS = 120
 
 deployments = st.builds(
-    product.Deployment,
+    Deployment,
     transport=st.sampled_from(["function", "connection", "mcp", "page"]),
     rich=st.booleans(),
     idempotent=st.booleans(),
@@ -40,7 +36,7 @@ deployments = st.builds(
 )
 fault = st.tuples(st.sampled_from(FAULTS), st.sampled_from([True, True, False]))
 faults = st.lists(fault, max_size=2)
-payees = st.sampled_from(["ACME", "BETA", product.BLOCKED])
+payees = st.sampled_from(["ACME", "BETA", BLOCKED])
 amounts = st.sampled_from([400, 250, 500])
 jobs = st.fixed_dictionaries(
     {"engine": st.sampled_from(ENGINES), "to": payees, "cents": amounts, "fails": st.booleans()}
@@ -49,68 +45,10 @@ choices = st.integers(0, 11)
 ways = st.sampled_from(["command", "console"])
 # How an attempt follows, and how many turns back the one is that is erased first. A retry needs the last turn.
 FOLLOWING = (("ask_again", 0), ("retry_by_console", 2), ("relay", 0), ("retry", 2), ("ask_again", 1), ("relay", 1))
+RACES = (("turn_first", 1), ("turn_next", 1), ("turn_overtaken", 1))
 attempts = st.lists(
-    st.tuples(st.sampled_from(FOLLOWING), st.sampled_from([False, False, False, True])), min_size=3, max_size=4
+    st.tuples(st.sampled_from(FOLLOWING + RACES), st.sampled_from([False, False, False, True])), min_size=3, max_size=4
 )
-
-
-class World:
-    """What lasts from one scenario to the next: the bank, a home, and the program's process until it is killed."""
-
-    def __init__(self, folder):
-        self.folder, self.bank, self.seen = Path(folder), Bank(), Counter()
-        # The fork server finds what it preloads only through the environment.
-        os.environ["PYTHONPATH"] = os.pathsep.join([str(Path(__file__).parent), *sys.path[1:]])
-        self._processes = multiprocessing.get_context("forkserver")
-        self._processes.set_forkserver_preload(["product"])
-        self._process, self._cancelling = None, 0
-        self._numbers = itertools.count()
-        (self.folder / "invoice.txt").write_text("Keep me.")
-
-    def new_tenant(self):
-        if (number := next(self._numbers)) % SCENARIOS_A_HOME == 0:
-            self.stop()
-            shutil.rmtree(self.folder / "home", ignore_errors=True)
-            product.make_home(self.folder / "home", self.bank.url)
-        return f"t{number}"
-
-    def ask(self, method, *arguments):
-        """Returns "ok" or "refused" with the answer, or "killed"."""
-        if self._process is None:
-            (self._requests, requests), (self._interruptions, interruptions) = (self._processes.Pipe() for _ in "12")
-            parts = (str(self.folder / "home"), self.bank.url, requests, interruptions)
-            self._process = self._processes.Process(target=product.main, args=parts)
-            self._process.start()
-            requests.close()
-            interruptions.close()
-        self._requests.send((self.bank.move, method, arguments))
-        try:
-            assert self._requests.poll(PATIENCE_SECONDS), f"{method} never returned"
-            outcome, answer = self._requests.recv()
-            for _ in range(self._cancelling):
-                self._interruptions.recv()
-        except (EOFError, ConnectionError):
-            self.stop()
-            outcome, answer = "killed", None
-        except BaseException:
-            self.stop()
-            raise
-        self._cancelling = 0
-        assert outcome != "broke", answer
-        return outcome, answer
-
-    def cancel(self, tenant):
-        self._cancelling += 1
-        self._interruptions.send(tenant)
-
-    def kill(self):
-        os.kill(self._process.pid, signal.SIGKILL)
-
-    def stop(self):
-        if self._process is not None:
-            self._process.kill()
-            self._process.join()
-        self._process, self._cancelling = None, 0
 
 
 class Scenario(RuleBasedStateMachine):
@@ -127,9 +65,8 @@ class Scenario(RuleBasedStateMachine):
     @initialize(deployed=deployments, job=jobs, armed=st.lists(fault, min_size=1, max_size=2) | faults)
     def deploy(self, deployed, job, armed):
         self.deployed = deployed
-        self.bank.reset(
-            drops_repeats=deployed.idempotent, cancel=lambda: self.world.cancel(self.tenant), kill=self.world.kill
-        )
+        interruptions = {way: partial(self.world.interrupt, way, self.tenant) for way in ("cancel", "time_out")}
+        self.bank.reset(drops_repeats=deployed.idempotent, interruptions=interruptions | {"kill": self.world.kill})
         self.order(job, armed)
 
     @precondition(lambda self: len(self.jobs) < 3)
@@ -140,7 +77,7 @@ class Scenario(RuleBasedStateMachine):
         job = self.jobs[name] = job | {"name": name, "tenant": self.tenant}
         self.world.seen.update([job["engine"], self.deployed.transport])
         self.with_files |= {name} if job["engine"] in CONVERSING else set()
-        self.drive("start", job, armed, [str(self.world.folder / "invoice.txt")])
+        self.drive("start", job, armed, self.world.inputs)
 
     # A rule with nothing to act on does nothing. As a precondition, timing could change which rules are drawn.
 
@@ -164,8 +101,13 @@ class Scenario(RuleBasedStateMachine):
 
     @rule(which=choices, armed=faults)
     def resume(self, which, armed):
-        for run in pick(self.leaders("running", "waiting"), which):
-            self.drive("resume", self.job_of(run), armed, run["id"])
+        for run in pick(self.leaders("running", "waiting") + self.paused_guests(), which):
+            if job := self.job_of(run):
+                self.drive("resume", job, armed, run["id"])
+            else:
+                name = run["thread"].removesuffix("-guarded")
+                self.world.seen["resume in a later run"] += 1
+                self.drive("ask_again", self.jobs[name], armed, name)
 
     @rule(which=choices, armed=faults, edit=st.none() | st.tuples(payees, amounts))
     def let_it_go_on(self, which, armed, edit):
@@ -193,7 +135,7 @@ class Scenario(RuleBasedStateMachine):
     def last_step_of(self, job):
         """Its thread, which the agent goes on with once the mission is over."""
         for mission in self.turns_of(f"mission {job['name']}"):
-            for _ in range(product.TRIES * (mission["status"] == "waiting")):
+            for _ in range(TRIES * (mission["status"] == "waiting")):
                 self.go_on_with(mission["thread"], approves=False)
             self.give_up(mission["thread"])
         for mission in self.turns_of(f"mission {job['name']}"):
@@ -207,16 +149,30 @@ class Scenario(RuleBasedStateMachine):
         if not (turns := self.turns_of(thread)) or turns[-1]["status"] == "completed":  # Then it would be new work.
             return
         job, last = self.job_of(turns[-1]), turns[-1]["id"]
+        if (way, erases) in RACES:
+            self.race(way, job, turns[-1])
+            return
         if 0 < erases <= len(turns):
             self.erase_run(self.owner_of(turns[-erases]))
         if way == "relay":
             self.adopted[own := f"desk{len(self.adopted)}"] = job
-            self.with_files.discard(thread)  # Its last turn may now go with another thread's.
             self.drive(way, job, [], (own, thread))
         else:
             self.drive(way, job, [], thread if way == "ask_again" else last)
         if approves:
             self.go_on_with(thread, approves=True)
+
+    def race(self, way, job, last):
+        """The thread's last turn is erased just as its next one begins."""
+        thread, run = last["thread"], self.owner_of(last)
+        with self.erasing(run):
+            self.drive("race", job, [], (way, run["id"], thread, self.world.inputs))
+        if (turn := self.turns_of(thread)[-1])["id"] != last["id"]:
+            self.world.seen[way] += 1
+            if way != "turn_first":
+                self.with_files.add(thread)
+            elif turn["status"] == "waiting":
+                self.drive("resume", job, [], turn["id"])
 
     def go_on_with(self, thread, approves):
         for run in [run for run in self.turns_of(thread) if run["status"] == "waiting"]:
@@ -252,11 +208,16 @@ class Scenario(RuleBasedStateMachine):
             self.erase_run(run)
 
     def erase_run(self, run):
+        with self.erasing(run):
+            self.do("erase", run["id"])
+
+    @contextmanager
+    def erasing(self, run):
+        """An erasure that is refused may take nothing."""
         self.erased |= (owned := self.owned_by(run) - self.erased)
-        if self.do("erase", run["id"]) == "refused":
+        yield
+        if not next(each for each in self.runs if each["id"] == run["id"])["erased"]:
             self.erased -= owned
-        if all(each["erased"] for each in self.turns_of(run["thread"])):
-            self.with_files.discard(run["thread"])
 
     @precondition(lambda self: self.with_engine(*CONVERSING))
     @rule(which=choices)
@@ -267,8 +228,6 @@ class Scenario(RuleBasedStateMachine):
             if not any(self.bank.has(call["id"]) for run in self.runs if run["id"] in owned for call in run["calls"]):
                 self.erased |= owned
             self.do("delete_chat", self.deployed, job)
-            if all(run["erased"] for run in self.runs if run["thread"] == job["name"]):
-                self.with_files.discard(job["name"])
 
     @rule(cap=st.sampled_from([1000, 600, 300]), blocks=st.booleans())
     def deploy_a_stricter_rule(self, cap, blocks):
@@ -304,12 +263,12 @@ class Scenario(RuleBasedStateMachine):
             self.world.seen["resend mail"] += 1
             self.drive("start", job, [], ())
         decisions = itertools.count()
-        for _ in range(36 * product.TRIES):
+        for _ in range(36 * TRIES):
             if asked := self.approvals():  # A loop that tries again after each rejection ends only once it has paid.
                 self.decide(0, bool(asked[0]["approved_by"]) or next(decisions) % 3 == 0, None)
             elif self.doubts():
                 self.resolve(0)
-            elif unfinished := self.leaders("running", "waiting"):
+            elif unfinished := self.leaders("running", "waiting") + self.paused_guests():
                 self.resume(self.world.seen["resume"] % len(unfinished), [])
             else:
                 break
@@ -322,7 +281,10 @@ class Scenario(RuleBasedStateMachine):
 
     def drive(self, method, job, armed, argument):
         stops_waiting = self.deployed.gives_up in ("tool", job["engine"])
-        self.bank.faults = [("hang up" if kind == "hang" and not stops_waiting else kind, at) for kind, at in armed]
+        instead = {} if stops_waiting else {"hang": "hang up"}
+        if job["engine"] == "hurried":
+            instead = dict.fromkeys(("hang", "hang up", "redirect"), "time_out")
+        self.bank.faults = [(instead.get(kind, kind), at) for kind, at in armed]
         self.do(method, self.deployed, job, argument)
         for run in self.runs:
             # Remit names the thread of an outside call, and that of a page or a message.
@@ -339,6 +301,7 @@ class Scenario(RuleBasedStateMachine):
         self.bank.settle()
         self.world.seen[method] += outcome == "ok"
         self.runs = self.world.ask("runs", self.tenant)[1]
+        self.with_files &= {run["thread"] for run in self.runs if not run["erased"]}
         self.check()
         self.sound = True
         return outcome
@@ -355,13 +318,13 @@ class Scenario(RuleBasedStateMachine):
             mailed = {job["name"] for job in self.with_engine("mail")}  # A mailbox is a user of its own.
             theirs = [each for each in ledger[: number + 1] if (each.job in mailed) == (payment.job in mailed)]
             assert sum(each.cents for each in theirs) <= self.deployed.cap, f"past the cap: {ledger}"
-            assert not (self.deployed.blocks and payment.to == product.BLOCKED), f"against a rule: {payment}"
+            assert not (self.deployed.blocks and payment.to == BLOCKED), f"against a rule: {payment}"
             assert not self.halted, f"paid during a halt: {payment}"
             for scope, cap in self.standing_caps.items():
                 counted = [each for each in ledger[: number + 1] if scope == "tenant_week" or each.to == payment.to]
                 assert sum(each.cents for each in counted) <= cap, f"past the standing {scope} cap: {ledger}"
-            if self.deployed.needs_two and payment.cents > product.LARGE:
-                assert self.approved.get(payment.arguments["memo"], set()) >= {*product.ROLES}, f"too few: {payment}"
+            if self.deployed.needs_two and payment.cents > LARGE:
+                assert self.approved.get(payment.arguments["memo"], set()) >= {*ROLES}, f"too few: {payment}"
             assert payment.arguments == calls[payment.key]["arguments"], "the tool got another value than was judged"
         self.checked = len(ledger)
         for name, call in calls.items():
@@ -385,8 +348,14 @@ class Scenario(RuleBasedStateMachine):
         found = (run for run in self.runs if run["status"] in statuses and run["kind"] in kinds)
         return [run for run in found if not run["erased"] and self.job_of(run)]
 
+    def paused_guests(self):
+        """The hosted turns that go on inside their chat's next turn, since it has none under way."""
+        busy = {run["thread"] for run in self.runs if run["status"] not in ENDED}
+        free = {f"{job['name']}-guarded" for job in self.with_engine("hosted") if job["name"] not in busy}
+        return [run for run in self.runs if run["thread"] in free and run["status"] not in ENDED]
+
     def job_of(self, run):
-        """None for a mission's step, until its thread has been adopted."""
+        """None for a child, and for a mission's step until its thread has been adopted."""
         if run["thread"] in self.adopted:
             return self.adopted[run["thread"]]
         name = run["thread"].removeprefix("mission ").rpartition("/session/")[2]
@@ -404,8 +373,7 @@ class Scenario(RuleBasedStateMachine):
 
     def owned_by(self, run):
         steps = [call["result"] for call in run["calls"] if call["tool"] == "start_step"]
-        children = [child["id"] for child in run["subagents"]]
-        children += [each["id"] for each in self.runs if each["retry_of"] and each["parent"] == run["id"]]
+        children = [each["id"] for each in self.runs if each["parent"] == run["id"]]
         return {run["id"]}.union(*(self.owned_by(each) for each in self.runs if each["id"] in (*steps, *children)))
 
 
