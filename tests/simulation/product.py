@@ -42,7 +42,7 @@ _COMMAND = typer.main.get_command(app)
 
 class Program:
     def __init__(self, bank):
-        self.bank, self.move, self._limits = bank, 0, {}
+        self.bank, self.move, self._limits, self._checked = bank, 0, {}, set()
 
     def post(self, key, body):
         return self._request("POST", "/pay", json.dumps(body), {"Idempotency-Key": key, "Move": str(self.move)})
@@ -108,7 +108,7 @@ class Program:
                 completed = not re.match(
                     r"\[\w+\]|The call was interrupted\b(?!, but)", results[-1].split("outcome:\n")[-1]
                 )
-                if completed and not (fails and engine not in ("subagent", *DELEGATES)):
+                if completed and not (fails and engine not in ("subagent", "child", "hurried")):
                     return "Paid."
                 if completed or len(results) % TRIES == 0:
                     self.answered.add(last)  # A retry is shown the same history, and starts afresh.
@@ -145,10 +145,12 @@ class Program:
 
         @remit.tool(effect="read", trusted=True)
         async def host(context: remit.Context, prompt: str):
-            """Once the guarded turn is over, a second child may wait for a person, so that all this runs again."""
-            job = job_in(prompt) | {"tenant": context.tenant, "fails": False}
-            status = await self.guarded(deployed).work_on(job, f"{job['name']}-guarded")
-            if status == "completed" and job["cents"] != 400:
+            """Once for a job that is not bound to fail, a second child then waits, so that all this runs again."""
+            job = job_in(prompt) | {"tenant": context.tenant}
+            own = job | {"fails": job["fails"] and job["to"] != "ACME"}  # Otherwise it is the host that fails.
+            status = await self.guarded(deployed).work_on(own, f"{job['name']}-guarded")
+            if status == "completed" and not job["fails"] and (context.tenant, job["name"]) not in self._checked:
+                self._checked.add((context.tenant, job["name"]))
                 await checker.arun("Check first.")
             return {"completed": "Paid.", "waiting": WAITS}.get(status, "[failed] It has not finished.")
 

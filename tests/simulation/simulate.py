@@ -105,9 +105,12 @@ class Scenario(RuleBasedStateMachine):
             if job := self.job_of(run):
                 self.drive("resume", job, armed, run["id"])
             else:
-                name = run["thread"].removesuffix("-guarded")
-                self.world.seen["resume in a later run"] += 1
-                self.drive("ask_again", self.jobs[name], armed, name)
+                self.resume_guest(run, armed)
+
+    def resume_guest(self, run, armed):
+        name = run["thread"].removesuffix("-guarded")
+        self.world.seen["resume in a later run"] += 1
+        self.drive("ask_again", self.jobs[name], armed, name)
 
     @rule(which=choices, armed=faults, edit=st.none() | st.tuples(payees, amounts))
     def let_it_go_on(self, which, armed, edit):
@@ -145,6 +148,9 @@ class Scenario(RuleBasedStateMachine):
         return None
 
     def follow(self, thread, way, erases, approves):
+        for guest in [run for run in self.paused_guests() if run["thread"] == f"{thread}-guarded"]:
+            self.decide_for({guest["id"]}, approves=True)
+            self.resume_guest(guest, [])
         self.give_up(thread)
         if not (turns := self.turns_of(thread)) or turns[-1]["status"] == "completed":  # Then it would be new work.
             return
@@ -176,10 +182,12 @@ class Scenario(RuleBasedStateMachine):
 
     def go_on_with(self, thread, approves):
         for run in [run for run in self.turns_of(thread) if run["status"] == "waiting"]:
-            owned = self.owned_by(run)
-            for place in [n for n, asked in enumerate(self.approvals()) if asked["run"] in owned][:1]:
-                self.decide(place, approves, None)
+            self.decide_for(self.owned_by(run), approves)
             self.drive("resume", self.job_of(run), [], run["id"])
+
+    def decide_for(self, runs, approves):
+        for place in [n for n, asked in enumerate(self.approvals()) if asked["run"] in runs][:1]:
+            self.decide(place, approves, None)
 
     def give_up(self, thread):
         for turn in [run for run in self.turns_of(thread) if run["status"] not in ENDED]:
