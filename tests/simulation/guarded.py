@@ -43,12 +43,21 @@ class GuardedAgent:
     async def work_on(self, job, thread):
         """Returns the status of its turn."""
         turn = self._guard.turn(order_of(job), tools=[self._pay], user="ana", tenant=job["tenant"], thread=thread)
-        with suppress(remit.WaitingError, remit.RunError, ConnectionAbortedError):
-            async with turn:
-                await self._loop(turn, job)
-                if job["fails"]:
-                    raise ConnectionAbortedError("The mail server is down.")
-        return turn.run and self._runtime.get(turn.run).status
+        try:
+            with suppress(remit.WaitingError, remit.RunError, ConnectionAbortedError):
+                async with turn:
+                    await self._loop(turn, job)
+                    if job["fails"]:
+                        raise ConnectionAbortedError("The mail server is down.")
+        finally:
+            status = turn.run and await self._status_at_rest(turn.run)
+        return status
+
+    async def _status_at_rest(self, run):
+        """The guard may still be recording a call that was given up on."""
+        while (found := self._runtime.get(run).summary())["status"] == "running" and not found["stalled"]:
+            await asyncio.sleep(0.05)
+        return found["status"]
 
     async def _loop(self, turn, job):
         """It stores its call when it pauses. A kill loses that, and a new id follows, unless the payee is ACME."""

@@ -263,7 +263,6 @@ class Program:
 
     def guarded_loop(self, deployed, job):
         asyncio.run(self.guarded(deployed).work_on(job, job["name"]))
-        self._wait_for_drivers(job["tenant"])  # The guard may still be recording a call that was given up on.
 
     def start(self, deployed, job, inputs):
         who = {"user": "ana", "tenant": job["tenant"]}
