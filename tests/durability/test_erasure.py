@@ -1,5 +1,6 @@
 import asyncio
 import time
+from contextlib import suppress
 from unittest import mock
 
 import pytest
@@ -249,3 +250,21 @@ def test_a_crash_before_the_commit_leaves_nothing_that_a_repeat_misses(ledger, h
     for each in (run, later):
         remit.Runtime().erase(each.id)
     assert files_holding(home, PRIVATE) == []
+
+
+def test_an_erased_attempt_leaves_what_a_guarded_turn_did_inside_it(ledger):
+    guard = remit.Guard()
+
+    def pay(to: str) -> str:
+        return "paid"
+
+    def clerk():
+        with suppress(remit.WaitingError), guard.turn("Pay.", tools=[pay], thread="inner") as turn:
+            turn.call("1", "pay", {"to": "acme"})
+
+    clerk()
+    remit.Runtime().approvals()[0].approve()
+    tool = remit.tool(clerk, effect="read", trusted=True)
+    agent = ledger.agent(call("clerk"), OUTAGE, PAY, "Done.", profile=allowing("pay"), tools=[tool])
+    remit.Runtime().erase((failed := agent.run("Pay acme.")).id)
+    assert [asked.rule for asked in agent.run("Pay acme.", thread=failed.thread).approvals] == ["earlier_attempt"]

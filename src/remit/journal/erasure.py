@@ -8,6 +8,7 @@ from sqlalchemy import Connection, select
 from remit.core.errors import ConflictError
 from remit.core.event_fields import DELEGATED
 from remit.core.ids import now_ms
+from remit.core.state import RunState
 from remit.journal.blob_refs import BlobOwners, drop_blobs, refer_to_blobs
 from remit.journal.listings import owner_of
 from remit.journal.repository import Row
@@ -24,7 +25,7 @@ from remit.journal.schema import (
     threads,
     totals,
 )
-from remit.journal.tallies import DAY_MS, MONTH_MS
+from remit.journal.tallies import DAY_MS, MONTH_MS, insert_tallies, told_row
 
 ERASED_TITLE = "(its details have been erased)"
 
@@ -60,6 +61,13 @@ class ErasingTransaction:
     def queue(self, run: Row) -> None:
         """It is `unfinished` from now on."""
         self._connection.execute(runs.update().filter_by(id=run.id).values(queued=True))
+
+    def remember(self, run: RunState, tools: set[str]) -> None:
+        """A later attempt then asks before it calls one of them."""
+        rows = (told_row(run, tool) for tool in sorted(tools))
+        known = select(tallies.c.call).filter_by(tenant=run.started.tenant, thread=run.root.thread)
+        new = [row for row in rows if not self._connection.scalar(known.filter_by(call=row["call"]))]
+        insert_tallies(self._connection, new)
 
     def has_turns_left(self, run: Row) -> bool:
         return _has_turns_left(self._connection, run.tenant, run.thread)

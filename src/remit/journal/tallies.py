@@ -141,7 +141,7 @@ def tallies_of(state: RunState, records: Iterable[ev.Record]) -> list[dict[str, 
             if (call := state.calls[name]).status == "failed":
                 rows += _rows(state, call, -1)
         elif type(event) is ev.RunStarted:
-            rows += (_told_row(state, effect.tool) for effect in event.earlier_effects)
+            rows += (told_row(state, effect.tool) for effect in event.earlier_effects)
     return list({row["call"]: row for row in rows}.values())
 
 
@@ -311,7 +311,7 @@ def _place(state: RunState) -> dict[str, Any]:
     return {"tenant": started.tenant, "user": started.user, "run": state.id, "root": root.run, "thread": root.thread}
 
 
-def _told_row(state: RunState, tool: str) -> dict[str, Any]:
+def told_row(state: RunState, tool: str) -> dict[str, Any]:
     nothing = {"calls": 0, "amounts": "{}", "destinations": "", "outside": True, "rolled": False}
     return _place(state) | {"call": f"{state.id} told of {tool}", "tool": tool, "at": state.started_at} | nothing
 

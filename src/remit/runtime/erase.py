@@ -4,7 +4,6 @@ import logging
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 
 from remit.core.errors import ConflictError, NotFoundError, RemitError
@@ -39,13 +38,23 @@ def erase_unscrubbed(home: Home, run: str, by: str) -> None:
 
     One transaction erases the run and all that it owns, or refuses. Nothing is deleted before that is committed.
     """
-    family = _family_of(home.journal, run)
-    RunLog.decide_together(
-        home.journal,
-        [row.id for row in family],
-        partial(_erasing, by),
-        lambda connection: _set_aside_shared(home, family, ErasingTransaction(connection)),
-    )
+    family, states = _family_of(home.journal, run), dict[str, RunState]()
+    ids = [row.id for row in family]
+
+    def request(state: RunState) -> list[Event]:
+        _require_settled(state)
+        states[state.id] = state
+        return [RunErased(by=by)]
+
+    def complete(transaction: ErasingTransaction) -> None:
+        if {row.id for row in _family_of(home.journal, run)} != set(ids):
+            raise ConflictError(f"More work has just been done for {run}. Erase it again.")
+        for state in states.values():  # A guarded turn that went on inside a run has its tallies elsewhere.
+            guests = (report for report in state.subagents.values() if report.run not in ids)
+            transaction.remember(state, {effect["tool"] for report in guests for effect in report.effects})
+        _set_aside_shared(home, family, transaction)
+
+    RunLog.decide_together(home.journal, ids, request, lambda connection: complete(ErasingTransaction(connection)))
     _remove_files(home, family)
 
 
@@ -103,13 +112,12 @@ def _require_last_holder(journal: Journal, run: str) -> None:
             raise ConflictError(f"{retry.id} is a retry of {run}, and holds its content too. Erase {retry.id} first.")
 
 
-def _erasing(by: str, state: RunState) -> list[Event]:
+def _require_settled(state: RunState) -> None:
     if state.ended is None:
         raise ConflictError(f"{state.id} has not ended. Let it finish, or cancel it, and then erase again.")
     if doubtful := next(iter(state.open_calls), None):
         resolve = f"remit resolve {state.id} {doubtful}"
         raise ConflictError(f"A call is in doubt. First say what happened: {resolve} --done, or {resolve} --not-done")
-    return [RunErased(by=by)]
 
 
 def _family_of(journal: Journal, run: str) -> list[Row]:
@@ -119,8 +127,6 @@ def _family_of(journal: Journal, run: str) -> list[Row]:
 
 def _set_aside_shared(home: Home, family: Sequence[Row], transaction: ErasingTransaction) -> None:
     """What a later turn would find by the thread's name. No turn can begin meanwhile, so it only renames."""
-    if {row.id for row in _family_of(home.journal, family[0].id)} != {row.id for row in family}:
-        raise ConflictError(f"More work has just been done for {family[0].id}. Erase it again.")
     # A harness's session repeats the thread's turns, so it goes even where the files stay.
     folders = [(_harness_session(home, row), row) for row in family if not row.erased]
     for row in family:
