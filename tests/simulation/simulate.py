@@ -57,6 +57,7 @@ class Scenario(RuleBasedStateMachine):
         self.world, self.bank, self.tenant = world, world.bank, world.new_tenant()
         self.jobs, self.runs, self.erased, self.with_files = {}, [], set(), set()
         self.adopted = {}  # By thread, the job of one that is not named after it.
+        self.effects = {}  # By run, the calls that acted inside it. A guest's outlast their host's erasure.
         self.warned = {}  # By the memo of each approved call: the reason that its approver read.
         self.checked, self.sound, self.greeted = 0, False, False
         self.approved = {}  # By memo, the roles that have approved since the last edit.
@@ -316,11 +317,13 @@ class Scenario(RuleBasedStateMachine):
 
     def check(self):
         ledger, calls = self.bank.ledger, {call["id"]: call for run in self.runs for call in run["calls"]}
+        self.effects |= {run["id"]: {each["call"] for each in run["effects"]} for run in self.runs if run["effects"]}
+        forgotten = {call for run in self.runs if run["erased"] for call in self.effects.get(run["id"], ())}
         for number, payment in enumerate(ledger[self.checked :], self.checked):
             if before := [earlier for earlier in ledger[:number] if earlier.job == payment.job]:
                 told = self.warned.get(payment.arguments["memo"], "")
                 signs = [earlier.key for earlier in before]
-                signs += ["has been erased"] * any(key not in calls for key in signs)
+                signs += ["has been erased"] * any(key not in calls or key in forgotten for key in signs)
                 assert any(sign in told for sign in signs), f"paid again, on nobody's word: {ledger}"
                 assert payment.key not in [earlier.key for earlier in before], f"one call acted twice: {ledger}"
             mailed = {job["name"] for job in self.with_engine("mail")}  # A mailbox is a user of its own.
