@@ -181,6 +181,24 @@ def test_its_host_does_not_repeat_unasked_what_it_did_for_a_call_that_then_faile
     assert (clerk.paid, [each.rule for each in run.approvals]) == (["ACME"], ["earlier_attempt"])
 
 
+@pytest.mark.parametrize("erased", [False, True])
+def test_what_it_did_before_it_paused_is_not_repeated_unasked_after_its_host_fails(erased):
+    (clerk := Clerk()).pause()
+    with suppress(remit.WaitingError), clerk.resumed() as turn:
+        turn.call("2", "pay", {"to": "BETA"})
+    remit.Runtime().approvals()[0].reject()
+
+    def give_up():
+        with clerk.turn() as turn:
+            turn.call("2", "pay", {"to": "BETA"})
+
+    failed = desk(give_up, call("delegate"), remit.RunError("model", "down", "503")).run("Go.", thread="chat")
+    if erased:
+        remit.Runtime().erase(failed.id)
+    run = paying_desk(clerk, allowing("pay"), call("pay", to="ACME")).run("Again.", thread="chat")
+    assert (clerk.paid, [each.rule for each in run.approvals]) == (["ACME"], ["earlier_attempt"])
+
+
 def test_the_retry_of_its_host_is_told_what_it_did_and_asks_before_a_repeat(clerk):
     failed = paying_desk(clerk, allowing("pay", budget={"turns": 3}), call("finish"), call("pay", to="BETA")).run("Go.")
     tools = [remit.tool(clerk.finish, effect="read", trusted=True), remit.tool(clerk.pay, trusted=True)]

@@ -57,8 +57,6 @@ class Scenario(RuleBasedStateMachine):
         self.world, self.bank, self.tenant = world, world.bank, world.new_tenant()
         self.jobs, self.runs, self.erased, self.with_files = {}, [], set(), set()
         self.adopted = {}  # By thread, the job of one that is not named after it.
-        # Runs that resumed a guarded turn which had paid. Remit would not tell a further attempt of that payment.
-        self.last_attempts = set()
         self.effects = {}  # By run, the calls that acted inside it. A guest's outlast their host's erasure.
         self.warned = {}  # By the memo of each approved call: the reason that its approver read.
         self.checked, self.sound, self.greeted = 0, False, False
@@ -113,10 +111,7 @@ class Scenario(RuleBasedStateMachine):
     def resume_guest(self, run, armed):
         name = run["thread"].removesuffix("-guarded")
         self.world.seen["resume in a later run"] += 1
-        has_paid = any(self.bank.has(call["id"]) for call in run["calls"])
         self.drive("ask_again", self.jobs[name], armed, name)
-        if has_paid:
-            self.last_attempts.add(self.turns_of(name)[-1]["id"])
 
     @rule(which=choices, armed=faults, edit=st.none() | st.tuples(payees, amounts))
     def let_it_go_on(self, which, armed, edit):
@@ -130,8 +125,7 @@ class Scenario(RuleBasedStateMachine):
     @rule(which=choices, armed=faults)
     def retry(self, which, armed):
         for run in pick(self.leaders("failed", "cancelled", kinds=("agent", "workflow", "guard")), which):
-            if run["id"] not in self.last_attempts:
-                self.drive("retry", self.job_of(run), armed, run["id"])
+            self.drive("retry", self.job_of(run), armed, run["id"])
 
     @precondition(lambda self: self.with_engine(*CONVERSING, "mission"))
     @rule(which=choices, further=attempts)
@@ -162,8 +156,6 @@ class Scenario(RuleBasedStateMachine):
         if not (turns := self.turns_of(thread)) or turns[-1]["status"] == "completed":  # Then it would be new work.
             return
         job, last = self.job_of(turns[-1]), turns[-1]["id"]
-        if last in self.last_attempts:
-            return
         if (way, erases) in RACES:
             self.race(way, job, turns[-1])
             return

@@ -420,6 +420,7 @@ class SubagentReported(Event):
     untrusted: bool = False
     confidential: bool = False
     effects: tuple[dict[str, Any], ...] = ()
+    earlier_effects: tuple[dict[str, Any], ...] = ()  # A guarded turn's, from before it went on in this run.
 
 
 class HookCalled(Event):

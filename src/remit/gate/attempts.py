@@ -60,7 +60,7 @@ def effects_of_guests(
         if report.run != state.id and (report.run not in known or known[report.run].started.caller != host.id)
         if host in attempts or _is_lost(report.status, host.calls.get(report.call))
     )
-    return [_described(effect) for report in reports for effect in report.effects]
+    return [_described(effect) for report in reports for effect in (*report.earlier_effects, *report.effects)]
 
 
 def lost_effects(run: RunState, call: Call) -> list[str]:

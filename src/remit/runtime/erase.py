@@ -51,7 +51,8 @@ def erase_unscrubbed(home: Home, run: str, by: str) -> None:
             raise ConflictError(f"More work has just been done for {run}. Erase it again.")
         for state in states.values():  # A guarded turn that went on inside a run has its tallies elsewhere.
             guests = (report for report in state.subagents.values() if report.run not in ids)
-            transaction.remember(state, {effect["tool"] for report in guests for effect in report.effects})
+            effects = (effect for report in guests for effect in (*report.earlier_effects, *report.effects))
+            transaction.remember(state, {effect["tool"] for effect in effects})
         _set_aside_shared(home, family, transaction)
 
     RunLog.decide_together(home.journal, ids, request, lambda connection: complete(ErasingTransaction(connection)))

@@ -65,4 +65,5 @@ def _with_stay(share: SubagentReported, stay: tuple[SubagentReported, SubagentRe
     cost = None if left.cost_usd is None else (share.cost_usd or 0) + left.cost_usd - (came.cost_usd or 0)
     elsewhere = {each["call"] for each in came.effects} - {each["call"] for each in share.effects}
     effects = tuple(each for each in left.effects if each["call"] not in elsewhere)
-    return left.model_copy(update=added | {"cost_usd": cost, "effects": effects})
+    earlier = tuple(each for each in left.effects if each["call"] in elsewhere)
+    return left.model_copy(update=added | {"cost_usd": cost, "effects": effects, "earlier_effects": earlier})
