@@ -40,11 +40,11 @@ site: .venv/dev-ready
 
 # The simulation often waits, so four searches with their own seeds run at once.
 soak: .venv/dev-ready
+	echo 0 1000 2000 3000 | xargs -n 1 -P 4 $(BIN)/python tests/simulation/simulate.py 2500
 	$(BIN)/python tests/durability/crashes.py every-boundary
 	$(BIN)/python tests/durability/crashes.py random 1000
 	$(BIN)/python tests/durability/mission_crashes.py 1
 	$(BIN)/python tests/chaos.py 200
-	echo 0 1000 2000 3000 | xargs -n 1 -P 4 $(BIN)/python tests/simulation/simulate.py 2500
 
 # ARGS go to every server and worker, as in ARGS="--profile clerk.json --model ROUTE".
 cluster: .venv/dev-ready
