@@ -5,6 +5,7 @@ import contextvars
 import itertools
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from decimal import Decimal
 from typing import Annotated
 
@@ -528,3 +529,17 @@ def test_a_turn_that_a_newer_prompt_has_replaced_cannot_act_in_the_new_one(shop)
     elsewhere.run(new.check_budget)
     elsewhere.run(new.__exit__, None, None, None)
     assert (shop.paid, run_of(old).status, run_of(new).status) == ([], "cancelled", "completed")
+
+
+def test_a_write_that_the_agent_lost_still_asks_after_a_later_call_has_come_back(shop):
+    with suppress(remit.WaitingError), shop.turn(profile := allowing("pay", provenance={"mode": "off"})) as turn:
+        turn.call("1", "pay", ACME)
+        shop.faults = [ConnectionError()]
+        turn.call("2", "pay", {"to": "BETA", "cents": 1})
+    run_of(turn).calls[1].resolve(done=False)
+    shop.waits("3", "pay", ACME | {"memo": "again"}, profile=profile)
+    pending().reject()
+    with suppress(remit.WaitingError), shop.turn(profile) as turn:
+        turn.call("3", "pay", ACME | {"memo": "again"})
+        turn.call("4", "pay", ACME | {"memo": "once more"})
+    assert (pending().rule, shop.paid.count(("ACME", 100))) == ("earlier_attempt", 1)

@@ -57,7 +57,7 @@ class Scenario(RuleBasedStateMachine):
         self.world, self.bank, self.tenant = world, world.bank, world.new_tenant()
         self.jobs, self.runs, self.erased, self.with_files = {}, [], set(), set()
         self.adopted = {}  # By thread, the job of one that is not named after it.
-        self.effects = {}  # By run, the calls that acted inside it. A guest's outlast their host's erasure.
+        self.effects = {}  # By run, the calls that it or its guests made. A guest's outlast their host's erasure.
         self.warned = {}  # By the memo of each approved call: the reason that its approver read.
         self.checked, self.sound, self.greeted = 0, False, False
         self.approved = {}  # By memo, the roles that have approved since the last edit.
@@ -317,7 +317,9 @@ class Scenario(RuleBasedStateMachine):
 
     def check(self):
         ledger, calls = self.bank.ledger, {call["id"]: call for run in self.runs for call in run["calls"]}
-        self.effects |= {run["id"]: {each["call"] for each in run["effects"]} for run in self.runs if run["effects"]}
+        acted = {run["id"]: {each["call"] for each in run["effects"] or ()} for run in self.runs}
+        for run in (run for run in self.runs if not run["erased"]):
+            self.effects[run["id"]] = acted[run["id"]].union(*(acted.get(each["id"], ()) for each in run["subagents"]))
         forgotten = {call for run in self.runs if run["erased"] for call in self.effects.get(run["id"], ())}
         for number, payment in enumerate(ledger[self.checked :], self.checked):
             if before := [earlier for earlier in ledger[:number] if earlier.job == payment.job]:

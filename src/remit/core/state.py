@@ -47,6 +47,7 @@ class Call:
     step: str | None = None  # The workflow's step, which an edit keeps.
     returned: bool = False  # The last attempt's code has stopped.
     unsettled: bool = False  # An attempt before this one may have taken effect.
+    reconciled: bool = False  # It was cut off, and its tool found out later how it had ended.
     reported: ev.CallReported | None = None  # About the latest attempt.
     id: str = field(init=False)
     tool: str = field(init=False)
@@ -313,7 +314,7 @@ class RunState:
         require(call.status == ("in_doubt" if event.reconciled else "running"), f"{call.id} is {call.status}")
         require(self.wait_on(call) is None, f"{call.id} is waiting for a person")
         self._move(call, event.status)
-        call.result, call.blob, call.trust = event.result, event.blob, event.trust
+        call.result, call.blob, call.trust, call.reconciled = event.result, event.blob, event.trust, event.reconciled
         call.boundary = event.boundary if event.status == "failed" else None
         self.untrusted |= event.trust == "untrusted"
         self.confidential |= event.confidential

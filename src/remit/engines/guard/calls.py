@@ -135,7 +135,8 @@ class Calls:
         elif spec.effect in OUTSIDE_EFFECTS and (doubt := await self._doubt_besides(call)):
             return self._waiting(doubt)
         if call is None:
-            self._log.stage(event.model_copy(update=origin(self._log.state, step, inside)))
+            forgotten = self._recall.forgotten(self._runs)
+            self._log.stage(event.model_copy(update=origin(self._log.state, step, inside, forgotten)))
         elif step not in self._log.state.step_calls and step not in self._log.state.replays:
             self._log.stage(ev.CallReplayed(call=call.id, step=step))
         return await self._settle(call.id if call else event.call, ticket, proposal)

@@ -8,7 +8,7 @@ from remit.core.state import Call, RunState
 from remit.core.tool import OUTSIDE_EFFECTS
 from remit.gate.validate import same
 
-_INSIDE = "inside"
+_INSIDE, _FORGOTTEN = "inside", "forgotten"
 
 
 def step_of(framework_id: str, tool: str, arguments: bytes) -> str:
@@ -16,11 +16,12 @@ def step_of(framework_id: str, tool: str, arguments: bytes) -> str:
     return f"{framework_id[:200]} {digest_bytes(tool.encode() + arguments)[-12:]}"
 
 
-def origin(state: RunState, step: str, inside: str | None) -> dict[str, object]:
+def origin(state: RunState, step: str, inside: str | None, forgotten: Iterable[Call]) -> dict[str, object]:
     """For a new call. A step that runs again, as one that failed may, gets a number."""
     names = (f"{step}#{number}" if number else step for number in count())
     free = next(name for name in names if name not in state.step_calls and name not in state.replays)
-    return {"step": free, "opaque": {_INSIDE: inside} if inside else {}}
+    writes = [call.id for call in forgotten if call.final.started and call.final.started.effect in OUTSIDE_EFFECTS]
+    return {"step": free, "opaque": {name: each for name, each in ((_INSIDE, inside), (_FORGOTTEN, writes)) if each}}
 
 
 class Recall:
@@ -83,13 +84,16 @@ class Recall:
         return None
 
     def _know_before(self, call: Call, runs: Sequence[RunState]) -> None:
+        """Except for the writes that were forgotten already when it was made."""
         before = set()
         for each in (each for run in runs for each in run.calls.values()):
             if each is call:
                 break
-            if each.proposed.opaque == call.proposed.opaque:
+            if each.proposed.opaque.get(_INSIDE) == call.proposed.opaque.get(_INSIDE):
                 before.add(each.id)
+        still_forgotten = self._forgotten.intersection(call.proposed.opaque.get(_FORGOTTEN, ()))
         self._know_whole(before, runs)
+        self._forgotten |= still_forgotten
 
     def _know_whole(self, calls: set[str], runs: Sequence[RunState]) -> None:
         """With their subagents' calls. Of a call that was cut off, a framework may have made up any result."""
@@ -97,7 +101,7 @@ class Recall:
             doubted = {wait.opened.call for wait in run.waits.values() if wait.opened.kind == "doubt"}
             for call in run.calls.values():
                 if call.id in calls or call.proposed.opaque.get(_INSIDE) in calls:
-                    if call.final.id in doubted or call.final.id in run.open_calls:
+                    if call.final.id in doubted or call.final.reconciled or call.final.id in run.open_calls:
                         calls.discard(call.id)
                     else:
                         calls.add(call.id)
