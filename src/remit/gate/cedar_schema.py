@@ -9,7 +9,7 @@ import cedarpy
 
 from remit.core.schemas import alternatives, types_of
 from remit.core.tool import ToolSpec
-from remit.gate.cedar_uses import history_mistake, read_as_figures, read_as_text, readings
+from remit.gate.cedar_uses import actions_in, history_mistake, read_as_figures, read_as_text, readings
 from remit.gate.cedar_values import is_date
 from remit.gate.history import Reading
 from remit.journal.tallies import SCOPES
@@ -93,7 +93,8 @@ def _schema_for(
     as_words = as_text - read_as_figures(rules)
     totals = _record({tool.name: _totals([each for each in read if each.tool == tool.name]) for tool in known})
     history = _record(dict.fromkeys(SCOPES, totals))
-    actions: dict[str, Any] = {name: {} for name in (*_actions_in(rules), *(tool.name for tool in known))}
+    # Cedar takes a rule about an action that its schema lacks for a rule about every action.
+    actions: dict[str, Any] = {action["id"]: {} for action in actions_in(rules)} | {tool.name: {} for tool in known}
     for tool in granted:
         arguments = _type_of(tool.schema, tool.schema, untyped, as_text, as_words, 0)
         if arguments is None:
@@ -117,14 +118,6 @@ def attributes(node: Any, of: str | None = None) -> Iterator[str]:
             yield names[0]
     for child in node.values() if isinstance(node, dict) else node if isinstance(node, list) else ():
         yield from attributes(child, of)
-
-
-def _actions_in(node: Any) -> Iterator[str]:
-    """Cedar takes a rule about an action that its schema lacks for a rule about every action."""
-    if isinstance(node, dict) and node.get("type") == "Action" and isinstance(node.get("id"), str):
-        yield node["id"]
-    for child in node.values() if isinstance(node, dict) else node if isinstance(node, list) else ():
-        yield from _actions_in(child)
 
 
 def _without_destination(rule: dict[str, Any], known: Sequence[ToolSpec]) -> str | None:

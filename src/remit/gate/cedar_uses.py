@@ -40,6 +40,15 @@ def _path_of(node: dict[str, Any]) -> Path | None:
     return (*before, *([access["attr"]] if isinstance(access["attr"], str) else access["attr"]))
 
 
+def actions_in(node: Any) -> Iterator[dict[str, Any]]:
+    """Each entity that names an action."""
+    if isinstance(node, dict) and node.get("type") == "Action" and isinstance(node.get("id"), str):
+        yield node
+    elif isinstance(node, dict | list):
+        for child in node.values() if isinstance(node, dict) else node:
+            yield from actions_in(child)
+
+
 def readings(rules: Any, tools: Sequence[ToolSpec]) -> frozenset[Reading]:
     """A sum has its tool's type. Where the run has no such tool, the rule's own comparison says which it is."""
     known, found = {tool.name.lower(): tool for tool in tools}, set()

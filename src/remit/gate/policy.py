@@ -199,13 +199,10 @@ def _policy_set(rules: dict[str, Any]) -> cedarpy.PolicySet:
     return cedarpy.PolicySet.from_json_str(json.dumps({"staticPolicies": rules, "templates": {}, "templateLinks": []}))
 
 
-def _canonicalize_actions(node: Any, names: dict[str, str], strict: bool) -> None:
+def _canonicalize_actions(rules: dict[str, Any], names: dict[str, str], strict: bool) -> None:
     """A misspelt action would make its rule match nothing, so it is refused."""
-    if isinstance(node, dict) and node.get("type") == "Action" and isinstance(node.get("id"), str):
-        if strict and node["id"].lower() not in names:
+    for action in cedar_uses.actions_in(rules):
+        if strict and action["id"].lower() not in names:
             known = ", ".join(names.values())
-            raise PolicyError(f'Action::"{node["id"]}" is not a tool; the tools are {known}')
-        node["id"] = names.get(node["id"].lower(), node["id"])
-    elif isinstance(node, dict | list):
-        for child in node.values() if isinstance(node, dict) else node:
-            _canonicalize_actions(child, names, strict)
+            raise PolicyError(f'Action::"{action["id"]}" is not a tool; the tools are {known}')
+        action["id"] = names.get(action["id"].lower(), action["id"])
