@@ -41,18 +41,17 @@ def earlier_attempts(state: RunState, relatives: Sequence[RunState]) -> list[Run
     return list(filter(is_attempt, relatives))
 
 
-def inherited_effects(state: RunState, relatives: Sequence[RunState]) -> Sequence[EarlierEffect]:
-    """A child also has those of the runs above it."""
-    known = {run.id: run for run in relatives} if state.started.caller else {}
-    return [effect for run in _lineage(state, known) for effect in run.started.earlier_effects]
-
-
-def effects_of_guests(
+def inherited_effects(
     state: RunState, relatives: Sequence[RunState], attempts: Sequence[RunState]
 ) -> list[EarlierEffect]:
-    """A guest is a guarded turn that began elsewhere. Only its host's report says what it did in an earlier attempt."""
+    """What the run and those above it were told of, and what guests did in an earlier attempt.
+
+    A guest is a guarded turn that began elsewhere, so only its host's report says what it did.
+    """
     known = {run.id: run for run in (*relatives, state)}
-    hosts = [host for run in _lineage(state, known) for host in (run, *_recent_turns(run, relatives))]
+    lineage = _lineage(state, known)
+    told = [effect for run in lineage for effect in run.started.earlier_effects]
+    hosts = [host for run in lineage for host in (run, *_recent_turns(run, relatives))]
     reports = (
         report
         for host in dict.fromkeys([*attempts, *hosts])
@@ -60,7 +59,7 @@ def effects_of_guests(
         if report.run != state.id and (report.run not in known or known[report.run].started.caller != host.id)
         if host in attempts or _is_lost(report.status, host.calls.get(report.call))
     )
-    return [_described(effect) for report in reports for effect in (*report.earlier_effects, *report.effects)]
+    return told + [_described(effect) for report in reports for effect in (*report.earlier_effects, *report.effects)]
 
 
 def lost_effects(run: RunState, call: Call) -> list[str]:

@@ -9,13 +9,7 @@ from remit.core.results import describe_error
 from remit.core.state import Call, RunState
 from remit.core.text import counted
 from remit.core.tool import OUTSIDE_EFFECTS, ToolSpec
-from remit.gate.attempts import (
-    describe_effects,
-    earlier_attempts,
-    effects_of_guests,
-    inherited_effects,
-    repeated_by,
-)
+from remit.gate.attempts import describe_effects, earlier_attempts, inherited_effects, repeated_by
 from remit.gate.authority import Authority
 from remit.gate.cedar_values import instant, to_cedar
 from remit.gate.history import history_for_policy
@@ -145,7 +139,7 @@ def _repeat(case: Case) -> Verdict | None:
     if case.spec.effect not in OUTSIDE_EFFECTS:
         return None
     attempts = earlier_attempts(case.state, case.runs[:-1])
-    known = *inherited_effects(case.state, case.runs), *effects_of_guests(case.state, case.runs[:-1], attempts)
+    known = inherited_effects(case.state, case.runs[:-1], attempts)
     done = list(dict.fromkeys(each.description for each in known if each.tool == case.spec.name))
     if repeated := repeated_by(case.call, case.spec, attempts, case.reused):
         done.append(describe_effects(repeated))

@@ -10,14 +10,7 @@ from remit.core.events import ContextShortened
 from remit.core.messages import Message, Proposal, fence
 from remit.core.results import as_text
 from remit.core.state import Call, RunState, Turn
-from remit.gate.attempts import (
-    describe_effects,
-    earlier_attempts,
-    effects_of,
-    effects_of_guests,
-    inherited_effects,
-    lost_effects,
-)
+from remit.gate.attempts import describe_effects, earlier_attempts, effects_of, inherited_effects, lost_effects
 from remit.gate.authority import Authority
 from remit.profiles.commands import expanded
 from remit.profiles.markdown import Skill
@@ -113,8 +106,7 @@ def system_message(authority: Authority, output_schema: dict[str, object] | None
 def already_done(state: RunState, relatives: Sequence[RunState]) -> str:
     """The history does not show what a subagent did, and may be shortened."""
     attempts = [run for run in earlier_attempts(state, relatives) if run.started.caller != state.id]
-    inherited = [each.description for each in inherited_effects(state, relatives)]
-    inherited += (each.description for each in effects_of_guests(state, relatives, attempts))
+    inherited = [each.description for each in inherited_effects(state, relatives, attempts)]
     effects = describe_effects(effects_of(attempts, cut_off=True))
     if not (done := "; ".join(filter(None, [*inherited, effects]))):
         return ""
